@@ -1,0 +1,167 @@
+"""Writing one immutable HDF5 file, in memory that does not grow with the run."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from daq.errors import StoreError
+from daq.files import atomic_path, make_folder
+from daq.store.header import FORMAT_VERSION, Event, RunHeader
+from daq.store.operating import OperatingClock
+from daq.store.records import Records
+from daq.store.run_reader import check_values
+
+CHUNK_RECORDS = 16_384
+_EVENT_TYPE = np.dtype(
+    [("time", "f8"), ("type", h5py.string_dtype()), ("text", h5py.string_dtype())]
+)
+
+
+def write_run(
+    root: Path,
+    header: RunHeader,
+    batches: Iterable[Records],
+    events: Sequence[Event] = (),
+    raw: Mapping[str, Iterable[np.ndarray]] | None = None,
+    *,
+    compress: bool = True,
+) -> Path:
+    """Store a run under `root`: temp file, read back, fsync, rename.
+
+    `batches` is walked twice, first to choose each channel's type, so it cannot be a generator.
+    Each `raw` stream yields structured arrays of one type, with a `time` field.
+    """
+    survey = _survey(header, batches)
+    path = root / header.recorded_unit / _file_name(header)
+    make_folder(path.parent)
+    with atomic_path(path) as scratch:
+        with h5py.File(scratch, "x", rdcc_nbytes=0) as file:
+            _write_header(file, header, survey.operating_s)
+            _write_records(file, header, batches, survey, compress)
+            rows = [(time, type_, _storable(text)) for time, type_, text in events]
+            file.create_dataset("events", data=np.array(rows, _EVENT_TYPE))
+            for name, stream in (raw or {}).items():
+                _write_raw(file, name, stream)
+        check_values(scratch)
+    return path
+
+
+def _file_name(header: RunHeader) -> str:
+    if header.started_at is None:
+        return f"undated-{header.run_id}.h5"
+    return f"{datetime.fromisoformat(header.started_at):%Y%m%dT%H%M%SZ}-{header.run_id}.h5"
+
+
+@dataclass
+class _Survey:
+    records: int = 0
+    operating_s: float = 0.0
+    needs_float64: set[str] = field(default_factory=set)
+
+
+def _survey(header: RunHeader, batches: Iterable[Records]) -> _Survey:
+    survey, clock = _Survey(), OperatingClock(header.rate_hz)
+    for batch in batches:
+        survey.records += len(batch.time)
+        if header.time_units == "s":
+            survey.operating_s += float(clock.advance(batch).sum())
+        for name, values in batch.values.items():
+            if name not in survey.needs_float64 and not _fits_float32(values):
+                survey.needs_float64.add(name)
+    return survey
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    with np.errstate(over="ignore"):
+        return values.dtype == np.float32 or all(
+            np.array_equal(part.astype(np.float32), part, equal_nan=True)
+            for part in (values[:64], values)  # the first few settle most channels
+        )
+
+
+def _storable(text: str) -> str:
+    """HDF5 strings hold neither NUL nor a lone surrogate."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def _write_header(file: h5py.File, header: RunHeader, operating_s: float) -> None:
+    file.attrs.update(format_version=FORMAT_VERSION, operating_s=operating_s)
+    for name in (entry.name for entry in fields(header)):
+        value = getattr(header, name)
+        if name not in ("channels", "time_units") and value is not None:
+            # Not every reader knows h5py's boolean enum.
+            file.attrs[name] = np.uint8(value) if isinstance(value, bool) else value
+
+
+def _write_records(
+    file: h5py.File, header: RunHeader, batches: Iterable[Records], survey: _Survey, compress: bool
+) -> None:
+    layout: dict[str, Any] = {"shape": (survey.records,)}
+    if compress and survey.records:
+        chunks = (min(CHUNK_RECORDS, survey.records),)
+        layout |= {"chunks": chunks, "compression": "gzip", "compression_opts": 1, "shuffle": True}
+    time = _Column(file.create_dataset("time", dtype="f8", **layout))
+    time.dataset.attrs["units"] = header.time_units
+    channels = file.create_group("channels", track_order=True)
+    quality = file.create_group("quality", track_order=True)
+    values, flags = {}, {}
+    for name, units, role, label in header.channels:
+        dtype = "f8" if name in survey.needs_float64 else "f4"
+        values[name] = _Column(channels.create_dataset(name, dtype=dtype, **layout))
+        values[name].dataset.attrs.update(units=units, role=role, label=_storable(label))
+        flags[name] = _Column(quality.create_dataset(name, dtype="u1", **layout))
+    for batch in batches:
+        time.append(batch.time)
+        for name in values:
+            values[name].append(batch.values[name])
+            flags[name].append(batch.flags(name))
+    for column in (time, *values.values(), *flags.values()):
+        column.finish()
+
+
+def _write_raw(file: h5py.File, name: str, stream: Iterable[np.ndarray]) -> None:
+    column = None
+    for samples in stream:
+        column = column or _Column(
+            file.create_dataset(
+                f"raw/{name}",
+                (0,),
+                samples.dtype,
+                maxshape=(None,),
+                chunks=(CHUNK_RECORDS,),
+                compression="gzip",
+                shuffle=True,
+            )
+        )
+        column.dataset.resize((column.written + len(samples),))
+        column.append(samples)
+    if column:
+        column.finish()
+
+
+class _Column:
+    """A dataset being filled, with the checksum that lets it be verified later."""
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self.dataset = dataset
+        self.written = 0
+        self._crc32 = 0
+
+    def append(self, values: np.ndarray) -> None:
+        values = np.ascontiguousarray(values, self.dataset.dtype)
+        self.dataset[self.written : self.written + len(values)] = values
+        self.written += len(values)
+        self._crc32 = zlib.crc32(values.view(np.uint8).data, self._crc32)
+
+    def finish(self) -> None:
+        if self.written != len(self.dataset):
+            raise StoreError(
+                f"{self.dataset.name} got {self.written} of {len(self.dataset)} values."
+            )
+        self.dataset.attrs["crc32"] = np.uint32(self._crc32)

@@ -1,0 +1,1 @@
+"""The control box's Modbus protocol."""

@@ -1,0 +1,1 @@
+"""Stored runs to one history per life, corrected for the operating condition."""

@@ -1,0 +1,1 @@
+"""The interface that every model has, the list of models, and the model file."""
