@@ -1,0 +1,1 @@
+"""Speed targets and long runs. Each module runs as `python -m tools.benchmarks.NAME`."""
