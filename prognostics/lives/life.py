@@ -1,5 +1,6 @@
 """One life of one unit, as short block means of what was recorded while it turned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,3 +47,10 @@ class Life:
     def entry_age(self) -> float:
         """The age at which recording began: above zero for a unit known to have arrived used."""
         return max(0.0, float(self.age[0] - self.span[0])) if len(self.age) else self.end_age
+
+    def table(self, names: Sequence[str]) -> Floats:
+        """The named channels side by side, with NaN for one that this life does not have."""
+        table = np.full((len(self.age), len(names)), np.nan)
+        for column, name in zip(table.T, names, strict=True):
+            column[:] = self.values.get(name, np.nan)
+        return table

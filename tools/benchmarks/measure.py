@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 _SAMPLE_S = 0.02
+_VERDICT = {True: "met", False: "MISSED"}
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,9 @@ class Figure:
     def __str__(self) -> str:
         verdict = ""
         if self.at_most is not None:
-            verdict += f"  <= {self.at_most:g} {'met' if self.value <= self.at_most else 'MISSED'}"
+            verdict += f"  <= {self.at_most:g} {_VERDICT[bool(self.value <= self.at_most)]}"
         if self.at_least is not None:
-            verdict += (
-                f"  >= {self.at_least:g} {'met' if self.value >= self.at_least else 'MISSED'}"
-            )
+            verdict += f"  >= {self.at_least:g} {_VERDICT[bool(self.value >= self.at_least)]}"
         return f"{self.name:<68}{self.value:>11.5g} {self.units:<8}{verdict}".rstrip()
 
 
