@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+import math
+
+import click
+
+
+class _Positive(click.FloatRange):
+    def __init__(self) -> None:
+        super().__init__(0, math.inf, min_open=True, max_open=True)
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number = float(super().convert(value, param, ctx))
+        if math.isnan(number):
+            self.fail("nan is not a number above zero.", param, ctx)
+        return number
+
+
+POSITIVE = _Positive()
+
+type_option = click.option(
+    "--type", "unit_type", metavar="TYPE", help="Use only units of this type, or of this kind."
+)
+exclude_option = click.option(
+    "--exclude", metavar="ID", multiple=True, help="Leave this unit out. May be repeated."
+)
+unit_option = click.option(
+    "--unit", "units", metavar="ID", multiple=True, help="Only this unit. May be repeated."
+)
+rul_cap_option = click.option(
+    "--rul-cap",
+    type=POSITIVE,
+    metavar="N",
+    help="Do not tell lives apart beyond N hours, or cycles. There is no cap by default.",
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 1 << 20), default=0, metavar="K", help="The random seed."
+)
+mission_option = click.option(
+    "--mission",
+    type=POSITIVE,
+    metavar="HOURS",
+    help="Give the chance of finishing a mission this long, in hours or cycles.",
+)

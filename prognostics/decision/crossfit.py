@@ -1,0 +1,131 @@
+"""Fitting each member once per fold, and asking it about the units that it did not see."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from pathlib import Path
+
+import numpy as np
+
+from daq import __version__
+from daq.errors import InputError
+from daq.store.records import Floats
+from prognostics.decision.cases import Cases
+from prognostics.decision.recipe import Recipe
+from prognostics.intervals.conformal import GUARANTEE_UNITS
+from prognostics.lives.life import Life
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.splits import failed_units, split_units
+from prognostics.lives.track import Track
+from prognostics.models.catalog import family_of
+from prognostics.models.fitting import Progress, fit_all
+from prognostics.models.interface import Job, Model
+from prognostics.models.names import PAPER
+
+# A fit that stops early on fewer units than this flatters itself on them.
+_VALIDATION_UNITS = 3
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each member's predictions for cases whose units it never trained on."""
+
+    cases: Cases
+    predictions: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """`crossed` is None with fewer than two failed units, and `models` is empty with none."""
+
+    preparation: Preparation
+    tracks: list[Track]
+    models: dict[str, list[Model]]
+    crossed: HeldOut | None
+    reserved: HeldOut | None
+
+
+def cross_fit(
+    lives: Sequence[Life],
+    names: Sequence[str],
+    recipe: Recipe,
+    *,
+    workers: int = -1,
+    folder: Path | None = None,
+    progress: Progress | None = None,
+) -> CrossFit:
+    """Fit the named members. An interrupted call carries on from what it left in `folder`."""
+    set_aside = _reserved_units(lives, recipe)
+    fitted = [life for life in lives if life.unit not in set_aside]
+    preparation = Preparation.fit(fitted)
+    tracks = [preparation.track(life) for life in fitted]
+    shares = split_units(fitted, recipe.folds, recipe.seed)
+    if not shares:
+        return CrossFit(preparation, tracks, {}, None, None)
+    # One failed unit leaves none to hold out. The paper's recipe is too slow to repeat.
+    shares = [set()] if len(shares) == 1 else shares[:1] if PAPER in names else shares
+    jobs = [
+        _job(name, tracks, share, recipe, number)
+        for name in names
+        for number, share in enumerate(shares)
+    ]
+    folder = folder and folder / _fingerprint(tracks, names, recipe)
+    models: dict[str, list[Model]] = {name: [] for name in names}
+    for job, state in zip(jobs, fit_all(jobs, workers, folder, progress), strict=True):
+        models[job.name].append(family_of(job.name).load(state))
+    crossed = _crossed(tracks, shares, models, recipe.seed) if shares[0] else None
+    reserved = None
+    if set_aside:
+        kept = [preparation.track(life) for life in lives if life.unit in set_aside]
+        cases = Cases.through_life(kept, recipe.seed)
+        reserved = HeldOut(cases, {name: cases.predictions(models[name]) for name in names})
+    return CrossFit(preparation, tracks, models, crossed, reserved)
+
+
+def _reserved_units(lives: Sequence[Life], recipe: Recipe) -> set[str]:
+    failed, wanted = failed_units(lives), recipe.calibration_units
+    if wanted and not GUARANTEE_UNITS <= wanted < len(failed):
+        raise InputError(
+            f"A guarantee needs at least {GUARANTEE_UNITS} failed units for calibration and one "
+            f"more for fitting. --calibration-units is {wanted}, and {len(failed)} have failed."
+        )
+    return set(np.random.default_rng(recipe.seed).permutation(failed)[:wanted].tolist())
+
+
+def _job(name: str, tracks: list[Track], share: set[str], recipe: Recipe, number: int) -> Job:
+    held_out = [track for track in tracks if track.unit in share]
+    enough = len(failed_units([track.life for track in held_out])) >= _VALIDATION_UNITS
+    return Job(
+        name,
+        train=[track for track in tracks if track.unit not in share],
+        validation=held_out if enough else (),
+        rul_cap=recipe.rul_cap,
+        seed=recipe.seed * 1000 + number,
+    )
+
+
+def _crossed(
+    tracks: list[Track], shares: list[set[str]], models: dict[str, list[Model]], seed: int
+) -> HeldOut:
+    folds = [
+        Cases.through_life([track for track in tracks if track.unit in share], seed + number)
+        for number, share in enumerate(shares)
+    ]
+    predictions = {
+        name: np.concatenate(
+            [cases.predictions([model]) for cases, model in zip(folds, fits, strict=True)]
+        )
+        for name, fits in models.items()
+    }
+    return HeldOut(reduce(add, folds), predictions)
+
+
+def _fingerprint(tracks: list[Track], names: Sequence[str], recipe: Recipe) -> str:
+    """Checkpoints of other data or other settings must not be resumed."""
+    digest = hashlib.sha256(repr((__version__, names, recipe)).encode())
+    for track in tracks:
+        digest.update(repr((track.unit, track.failed, track.end_age)).encode())
+        digest.update(track.age.tobytes() + track.signals.tobytes() + track.services.tobytes())
+    return digest.hexdigest()[:16]

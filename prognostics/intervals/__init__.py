@@ -1,0 +1,1 @@
+"""Intervals and mission probabilities around any model, calibrated by unit."""

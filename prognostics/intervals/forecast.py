@@ -1,0 +1,22 @@
+"""Remaining life as a distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.store.records import Floats
+from prognostics.intervals.spread import LEVELS
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One row per estimate: the 90% interval, and the quantiles at LEVELS."""
+
+    rul: Floats
+    lower: Floats
+    upper: Floats
+    quantiles: Floats
+
+    def chance_of_lasting(self, mission: float) -> Floats:
+        """The probability that more than `mission` remains. It is never quite 0 or 1."""
+        return 1 - np.array([np.interp(mission, row, LEVELS) for row in self.quantiles])

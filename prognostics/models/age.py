@@ -1,0 +1,63 @@
+"""The baseline that sees only age and condition: how long did others like it last from here?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.store.records import Floats
+from prognostics.lives.track import Track
+from prognostics.models.interface import Job, State
+from prognostics.models.state import from_state, to_state
+
+_BANDWIDTH = 0.7  # standard deviations of a condition
+_LEAST_WEIGHT = 0.02
+
+
+@dataclass(frozen=True)
+class AgeModel:
+    """Kaplan–Meier mean residual life, with lives weighted by how alike their conditions were.
+
+    The lives are in order of `end_age`, with failures first in a tie.
+    """
+
+    entry_age: Floats
+    end_age: Floats
+    failed: np.ndarray
+    conditions: Floats
+    rul_cap: float | None
+
+    def predict(self, tracks: Sequence[Track], rows: Sequence[np.ndarray]) -> list[Floats]:
+        return [self._predict(track, wanted) for track, wanted in zip(tracks, rows, strict=True)]
+
+    def _predict(self, track: Track, rows: np.ndarray) -> Floats:
+        so_far = np.cumsum(track.conditions, axis=0)[rows] / (rows[:, None] + 1)
+        distance = np.square(so_far[:, None] - self.conditions).sum(axis=2)
+        weight = _LEAST_WEIGHT + np.exp(-distance / (2 * _BANDWIDTH**2))
+        at_risk = weight @ np.tril(self.entry_age[:, None] <= self.end_age)
+        left = self.end_age - track.age[rows, None]
+        survival = np.cumprod(1 - (left > 0) * self.failed * weight / at_risk, axis=1)
+        survival[:, -1] = 0  # nothing is known beyond the longest life
+        chance = -np.diff(survival, axis=1, prepend=1)
+        return np.asarray((chance * np.clip(left, 0, self.rul_cap)).sum(axis=1))
+
+    def explain(self, tracks: Sequence[Track]) -> Floats:
+        return np.array([np.zeros(len(track.signal_names)) for track in tracks])
+
+    def state(self) -> State:
+        return dict(to_state(self))
+
+
+def fit(job: Job) -> AgeModel:
+    tracks = sorted(job.train, key=lambda track: (track.end_age, not track.failed))
+    return AgeModel(
+        np.array([track.entry_age for track in tracks]),
+        np.array([track.end_age for track in tracks]),
+        np.array([track.failed for track in tracks]),
+        np.array([track.conditions.mean(axis=0) for track in tracks]),
+        job.rul_cap,
+    )
+
+
+def load(state: State) -> AgeModel:
+    return from_state(AgeModel, state)

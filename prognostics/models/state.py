@@ -1,0 +1,41 @@
+"""Dataclasses to and from the plain values that a model file holds."""
+
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+T = TypeVar("T")
+_hints = cache(get_type_hints)
+
+
+def to_state(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: to_state(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: to_state(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_state(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_state(kind: type[T], state: Any) -> T:
+    """Rebuild by the type annotations, so that a file never chooses the class."""
+    return cast(T, _rebuilt(kind, state))
+
+
+def _rebuilt(kind: Any, state: Any) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if state is None:
+        return None
+    if origin is UnionType:
+        return _rebuilt(arguments[0], state)
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**{name: _rebuilt(_hints(kind)[name], item) for name, item in state.items()})
+    if origin is dict:
+        return {key: _rebuilt(arguments[1], item) for key, item in state.items()}
+    if origin in (list, tuple):
+        return origin(_rebuilt(arguments[0], item) for item in state)
+    return state
