@@ -1,0 +1,94 @@
+"""Reading a TOML file that a person wrote: a bench file, a profile or a scenario."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from daq.errors import InputError
+
+MAX_BYTES = 1_000_000
+
+
+class Section(BaseModel):
+    """A table of such a file. A validator raises ValueError, and the message gains its place."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_toml(path: Path, model: type[Model]) -> Model:
+    return parse_toml(read_text(path), model, str(path))
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 MB. Is it the right file?")
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not text. Save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
+    """Validate `text`. The first fault is named with its place, and the rest are counted."""
+    try:
+        stated = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file_name} is not valid TOML: {error}.") from error
+    try:
+        return model.model_validate(stated)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+        # A misspelt key also makes the right one missing, and the spelling is the cause.
+        fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+        others = f" ({len(faults) - 1} more to mend.)" if len(faults) > 1 else ""
+        place = ", ".join(_place(stated, fault["loc"]))
+        message = f"{place}{': ' if place else ''}{_reason(fault, model)}"
+        message += "" if message.endswith((".", "?")) else "."
+        printable = "".join(char if char.isprintable() else "?" for char in message)
+        raise InputError(f"{file_name}: {printable}{others}") from error
+
+
+def _place(table: Any, location: tuple[int | str, ...]) -> list[str]:
+    """Such as `modbus 1`, `channels 2 (cht_1)`, `type`. The tags of unions are left out."""
+    steps: list[str] = []
+    for step in location:
+        if isinstance(step, int) and isinstance(table, list) and step < len(table):
+            table = table[step]
+            name = table.get("name") or table.get("channel") if isinstance(table, dict) else None
+            steps[-1] += f" {step + 1} ({name!s:.64})" if name else f" {step + 1}"
+        elif isinstance(table, dict) and (step in table or step == location[-1]):
+            table = table.get(step)
+            steps.append(f"{step!s:.64}")
+    return steps
+
+
+def _reason(fault: ErrorDetails, model: type[BaseModel]) -> str:
+    if fault["type"] == "missing":
+        return "this key is required"
+    if fault["type"] == "extra_forbidden":
+        schema = model.model_json_schema()
+        tables = [schema, *schema.get("$defs", {}).values()]
+        keys = {key for table in tables for key in table.get("properties", ())}
+        key = str(fault["loc"][-1])
+        if key in keys:
+            return "this key belongs in another table"
+        close = difflib.get_close_matches(key[:64].lower(), keys, n=1)
+        return f"unknown key. Did you mean {close[0]}?" if close else "unknown key"
+    if fault["type"] == "value_error":
+        return fault["msg"].removeprefix("Value error, ")
+    found = "" if isinstance(fault["input"], dict | list) else f", not {fault['input']!r:.60}"
+    return fault["msg"].replace("Input should", "should") + found

@@ -1,0 +1,1 @@
+"""The daemon: its processes, its control socket and its client."""

@@ -1,0 +1,1 @@
+"""Everything that the daemon reads values from or sends commands to."""

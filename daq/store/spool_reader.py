@@ -1,0 +1,173 @@
+"""Reading a running or interrupted run. These mirror `run_reader`, and disturb no writer.
+
+A spool that has been sealed since it was listed raises `FileNotFoundError`: list the runs again.
+"""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daq.errors import StoreError
+from daq.store.header import Event, RunHeader, StoredRun
+from daq.store.operating import OperatingClock
+from daq.store.records import Records
+from daq.store.spool import read_facts, row_format, spool_paths, stated_header
+
+RUNNING = "running"
+INTERRUPTED = "interrupted"
+BATCH_BYTES = 1 << 20
+
+
+def spooled_runs(root: Path) -> list[StoredRun]:
+    """Each run in the spool. One being sealed may also have its file already, under its run_id."""
+    runs = []
+    for path in spool_paths(root):
+        try:
+            runs.append(read_header(path))
+        except FileNotFoundError:
+            continue
+    return runs
+
+
+def read_header(path: Path) -> StoredRun:
+    """`end_reason` is `running` while a daemon records it, and `interrupted` after its death."""
+    with open_spool(path) as spool:
+        clock, operating_s, last_time = OperatingClock(spool.header.rate_hz), 0.0, 0.0
+        for batch in spool.batches(["rpm"]):
+            operating_s += float(clock.advance(batch).sum())
+            last_time = float(batch.time[-1])
+        return StoredRun(path, spool.header, spool.count, last_time, operating_s)
+
+
+def read_records(
+    path: Path, channels: Collection[str] | None = None, rows: slice = slice(None)
+) -> Records:
+    """Only the given rows are read, so `slice(seen, None)` follows a run cheaply."""
+    with open_spool(path) as spool:
+        return spool.records(channels, rows)
+
+
+def read_events(path: Path) -> list[Event]:
+    with open_spool(path) as spool:
+        return spool.events()
+
+
+def read_raw(path: Path) -> dict[str, np.ndarray]:
+    with open_spool(path) as spool:
+        return {name: np.concatenate(list(parts)) for name, parts in spool.raw().items()}
+
+
+@contextmanager
+def open_spool(path: Path) -> Iterator["SpoolView"]:
+    try:
+        uri = f"{path.resolve().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
+            database.execute("PRAGMA cache_size = 32")  # each page is read once
+            database.execute("BEGIN")
+            facts = read_facts(database)
+            if not facts:
+                raise FileNotFoundError(path)
+            yield SpoolView(path, database, facts)
+    except (sqlite3.Error, KeyError, TypeError, ValueError) as error:
+        if not path.exists():
+            raise FileNotFoundError(path) from error
+        raise StoreError(f"{path} cannot be read ({error}). Check the disk.") from error
+
+
+class SpoolView:
+    """A spool as it was at one moment, however much is appended meanwhile."""
+
+    def __init__(self, path: Path, database: sqlite3.Connection, facts: dict[str, Any]) -> None:
+        self._database, self._facts = database, facts
+        self.header: RunHeader = stated_header(
+            path, facts, RUNNING if _is_held(path) else INTERRUPTED
+        )
+        width = len(self.header.channels)
+        self._row = np.dtype(
+            [("time", "<f8"), ("values", "<f8", (width,)), ("flags", "u1", (width,))]
+        )
+        last = database.execute(
+            "SELECT first_row + length(rows) / ? FROM blocks ORDER BY first_row DESC LIMIT 1",
+            [row_format(width).size],
+        ).fetchone()
+        self.count: int = last[0] if last else 0
+
+    def batches(self, channels: Collection[str] | None = None, size: int = 0) -> Iterator[Records]:
+        size = size or BATCH_BYTES // self._row.itemsize
+        for first in range(0, self.count, size):
+            yield self._read(channels, first, min(first + size, self.count))
+
+    def records(self, channels: Collection[str] | None, rows: slice) -> Records:
+        first, stop, step = rows.indices(self.count)
+        size = max(1, BATCH_BYTES // self._row.itemsize // step) * step
+        parts = [
+            self._read(channels, start, min(start + size, stop), step)
+            for start in range(first, stop, size)
+        ] or [self._read(channels, 0, 0)]
+        names = parts[0].values
+        return Records(
+            np.concatenate([part.time for part in parts]),
+            {name: np.concatenate([part.values[name] for part in parts]) for name in names},
+            {name: np.concatenate([part.quality[name] for part in parts]) for name in names},
+        )
+
+    def events(self) -> list[Event]:
+        return [Event(*row) for row in self._database.execute("SELECT * FROM events ORDER BY time")]
+
+    def raw(self) -> dict[str, Iterator[np.ndarray]]:
+        streams = [name[4:] for name in self._facts if name.startswith("raw/")]
+        return {stream: self._raw_parts(stream) for stream in streams}
+
+    def _raw_parts(self, stream: str) -> Iterator[np.ndarray]:
+        dtype = np.dtype([tuple(field) for field in self._facts[f"raw/{stream}"]])
+        rows = self._database.execute(
+            "SELECT origin_s, samples FROM raw WHERE stream = ?", [stream]
+        )
+        while fetched := rows.fetchmany(200):
+            parts = [np.frombuffer(samples, dtype) for _, samples in fetched]
+            joined = np.concatenate(parts)
+            joined["time"] -= np.repeat(
+                [origin_s for origin_s, _ in fetched], list(map(len, parts))
+            )
+            yield joined
+
+    def _read(
+        self, channels: Collection[str] | None, first: int, stop: int, step: int = 1
+    ) -> Records:
+        start = self._database.execute(
+            "SELECT coalesce(max(first_row), 0) FROM blocks WHERE first_row <= ?", [first]
+        ).fetchone()[0]
+        packed = bytearray()
+        for (block,) in self._database.execute(
+            "SELECT rows FROM blocks WHERE first_row >= ? AND first_row < ?", [start, stop]
+        ):
+            packed += block
+        table = np.frombuffer(packed, self._row)[first - start : stop - start : step]
+        columns = {
+            channel.name: column
+            for column, channel in enumerate(self.header.channels)
+            if channels is None or channel.name in channels
+        }
+        return Records(
+            table["time"].copy(),
+            {name: table["values"][:, column].copy() for name, column in columns.items()},
+            {name: table["flags"][:, column].copy() for name, column in columns.items()},
+        )
+
+
+def _is_held(path: Path) -> bool:
+    """Whether a living writer holds the run's lock file."""
+    try:
+        import fcntl
+
+        with path.with_suffix(".lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except (ImportError, OSError):  # Windows records nothing
+        pass
+    return False
