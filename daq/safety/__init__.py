@@ -1,0 +1,1 @@
+"""Limits, the cut latch, the throttle and profiles. No I/O: the clock is passed in."""

@@ -1,0 +1,301 @@
+"""Decides, from readings and commands, where the throttle is and whether the unit is cut."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from daq.errors import InputError, RefusedError
+from daq.safety.limits import LimitWatch, Threshold
+from daq.safety.runner import ProfileRunner
+from daq.safety.settings import Limit, Safety
+
+LEASE_S = 1.5
+_STALL_S = 0.3
+_SAVE_EVERY_S = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What the supervisor needs of a bench. `units` has every channel's stored units.
+
+    The unit turns while `rotation_channel` is above `turning_above`.
+    """
+
+    kind: str
+    units: Mapping[str, str]
+    rotation_channel: str
+    turning_above: float
+    has_throttle: bool
+    has_cut: bool
+    limits: Sequence[Limit] = ()
+    safety: Safety = field(default_factory=Safety)
+
+
+class Supervisor:
+    """Call `observe` with every poll and `tick` at 10 Hz or more, from one thread at a time.
+
+    After any call, `cut` and `throttle_percent` are what the outputs must show, and
+    `holds_throttle` says whether the daemon's death must stop the unit. Times are monotonic.
+    """
+
+    def __init__(self, rules: Rules, now_s: float, saved: Mapping[str, Any] | None = None) -> None:
+        self.rules = rules
+        self.throttle_percent = 0.0
+        self.cut_reason: str | None = saved["cut_reason"] if saved else None
+        self._now_s = self._ticked_s = self._saved_s = now_s
+        self._live, self._backfill = LimitWatch(rules.limits), LimitWatch(rules.limits)
+        guarded = [rules.rotation_channel, *(limit.channel for limit in rules.limits if limit.cuts)]
+        self._guarded = list(dict.fromkeys(guarded))
+        self._latest: dict[str, tuple[float, float]] = {}
+        self._target_percent = 0.0
+        self._lease: str | None = None
+        self._lease_ends_s = math.inf
+        self._rotation_due_s = math.inf
+        self._events: list[tuple[float, str, str]] = []
+        self._unsaved = False
+        self._runner: ProfileRunner | None = None
+        if saved and saved["profile"]:
+            self._runner = ProfileRunner.restored(saved["profile"], self._notify)
+
+    @property
+    def cut(self) -> bool:
+        return self.cut_reason is not None
+
+    @property
+    def profile_running(self) -> bool:
+        return self._runner is not None and self._runner.state == "running"
+
+    @property
+    def holds_throttle(self) -> bool:
+        """True through a whole profile, rests included, and while a manual throttle is open."""
+        return self.throttle_percent > 0 or self._target_percent > 0 or self.profile_running
+
+    @property
+    def turning(self) -> bool:
+        return self._reading(self.rules.rotation_channel) > self.rules.turning_above
+
+    def observe(self, now_s: float, values: Mapping[str, float]) -> None:
+        """Take one poll of any of the channels, with NaN for a reading that is not valid."""
+        self._now_s = now_s
+        for name, value in values.items():
+            if value == value:
+                self._latest[name] = (now_s, value)
+        running = self.throttle_percent > 0 or self.turning
+        for threshold in self._live.update(now_s, values, running):
+            if threshold.raised:
+                self._notify("alarm", self._describe(threshold))
+            else:
+                channel, level = threshold.limit.channel, threshold.level
+                self._notify("alarm_cleared", f"{channel} is back within its {level} limit")
+        if not self.cut and self._can_stop and (exceeded := self._exceeded_cut_limit()):
+            self._latch(exceeded)
+        if self._runner and self.profile_running:
+            self._runner.observe(values)
+
+    def observe_backfill(self, time_s: float, values: Mapping[str, float]) -> None:
+        """Take a record from the past. It can raise an alarm, at its own time, and never a cut."""
+        running = values.get(self.rules.rotation_channel, 0.0) > self.rules.turning_above
+        for threshold in self._backfill.update(time_s, values, running):
+            if threshold.raised:
+                self._events.append((time_s, "alarm", f"{self._describe(threshold)} (backfilled)"))
+
+    def tick(self, now_s: float) -> None:
+        elapsed_s, self._ticked_s, self._now_s = max(now_s - self._ticked_s, 0.0), now_s, now_s
+        if not self.holds_throttle:
+            self._rotation_due_s = math.inf
+            return
+        if fault := self._fault(elapsed_s):
+            self._latch(fault)
+        elif now_s > self._lease_ends_s:
+            self._close_throttle()
+            self._notify("throttle", "throttle closed: the page that held it went away")
+        else:
+            self._move(elapsed_s)
+
+    def set_throttle(self, now_s: float, percent: float, lease: str | None = None) -> None:
+        """With a `lease`, the throttle closes unless `renew` is called within each `LEASE_S`."""
+        self._now_s = now_s
+        if not 0 <= percent <= 100:
+            raise InputError("The throttle is a percentage from 0 to 100.")
+        self._check_throttle_is_free(opening=percent > 0)
+        self._target_percent = float(percent)
+        self._lease, self._lease_ends_s = lease, now_s + LEASE_S if lease else math.inf
+        self._notify("throttle", f"throttle {percent:g}%")
+
+    def renew(self, now_s: float, lease: str) -> bool:
+        """False once the lease has lapsed or another has taken the throttle."""
+        if lease != self._lease or now_s > self._lease_ends_s:
+            return False
+        self._lease_ends_s = now_s + LEASE_S
+        return True
+
+    def request_cut(self, now_s: float, reason: str = "cut by the operator") -> None:
+        self._now_s = now_s
+        if not self._can_stop:
+            raise RefusedError(
+                "This bench has no output that stops the unit. Use its wired emergency stop."
+            )
+        if not self.cut:
+            self._latch(reason)
+
+    def reset(self, now_s: float) -> None:
+        self._now_s = now_s
+        if not self.cut:
+            return
+        if exceeded := self._exceeded_cut_limit():
+            raise RefusedError(f"{exceeded}. Reset once it is back within the limit.")
+        if self.rules.kind == "engine" and self.turning:
+            raise RefusedError("The engine is still turning and could fire. Reset once it stops.")
+        self.cut_reason, self._unsaved = None, True
+        self._notify("reset", "cut reset")
+
+    def start_profile(
+        self, now_s: float, unit: str, name: str, profile: Mapping[str, Any], resume: bool = False
+    ) -> None:
+        """Run a profile from `profile_file.read_profile` on the armed `unit`."""
+        if resume:
+            if self._runner and self._runner.plain != profile:
+                raise RefusedError(
+                    f"This is not the profile that was stopped ({self._runner.name}), or it has "
+                    "been edited since. Run it from the start, without --resume."
+                )
+            self.resume_profile(now_s, unit)
+        else:
+            self._start(now_s, ProfileRunner(name, profile, unit, self._notify))
+
+    def resume_profile(self, now_s: float, unit: str) -> None:
+        if self._runner is None or self._runner.state == "finished":
+            raise RefusedError("There is no stopped profile to resume.")
+        if self._runner.unit != unit:
+            raise RefusedError(f"That profile ran on {self._runner.unit}. Arm it to resume.")
+        self._start(now_s, self._runner)
+
+    def abort_profile(self, now_s: float) -> None:
+        self._now_s = now_s
+        if self._runner is None or not self.profile_running:
+            raise RefusedError("No profile is running.")
+        self._runner.stop("aborted by the operator")
+        self._target_percent, self._unsaved = 0.0, True
+
+    def profile_table(self) -> list[dict[str, Any]]:
+        return self._runner.table() if self._runner else []
+
+    def take_events(self) -> list[tuple[float, str, str]]:
+        """The (time, type, text) of what has happened since the last call."""
+        events, self._events = self._events, []
+        return events
+
+    def take_state(self) -> dict[str, Any] | None:
+        """JSON to keep and to pass as `saved` after a restart, or None if nothing is new."""
+        if not self._unsaved:
+            return None
+        self._unsaved, self._saved_s = False, self._now_s
+        return {
+            "cut_reason": self.cut_reason,
+            "profile": self._runner.saved() if self._runner else None,
+        }
+
+    def status(self) -> dict[str, Any]:
+        raised = [threshold for threshold in self._live.thresholds if threshold.raised]
+        return {
+            "has_throttle": self.rules.has_throttle,
+            "can_cut": self._can_stop,
+            "cut": self.cut_reason,
+            "throttle_percent": self.throttle_percent,
+            "target_percent": self._target_percent,
+            "holds_throttle": self.holds_throttle,
+            "slew_percent_per_s": self.rules.safety.slew_percent_per_s,
+            "alarms": [
+                {"channel": each.limit.channel, "level": each.level, "text": self._describe(each)}
+                for each in raised
+            ],
+            "limits": [asdict(limit) for limit in self.rules.limits],
+            "profile": self._runner.progress() if self._runner else None,
+        }
+
+    @property
+    def _can_stop(self) -> bool:
+        return self.rules.has_cut or self.rules.has_throttle
+
+    def _notify(self, kind: str, text: str) -> None:
+        self._events.append((self._now_s, kind, text))
+
+    def _describe(self, threshold: Threshold) -> str:
+        return threshold.describe(threshold.value, self.rules.units[threshold.limit.channel])
+
+    def _reading(self, name: str) -> float:
+        time_s, value = self._latest.get(name, (-math.inf, math.nan))
+        return value if self._now_s - time_s <= self.rules.safety.lost_after_s else math.nan
+
+    def _lost_channel(self) -> str | None:
+        return next((name for name in self._guarded if math.isnan(self._reading(name))), None)
+
+    def _exceeded_cut_limit(self) -> str | None:
+        for threshold in self._live.thresholds:
+            if threshold.raised and threshold.level == "cut" and threshold.exceeded:
+                return self._describe(threshold)
+        return None
+
+    def _fault(self, elapsed_s: float) -> str | None:
+        """Why the throttle cannot be held any longer, if it cannot."""
+        safety = self.rules.safety
+        if elapsed_s > safety.lost_after_s:
+            # The output's own watchdog may have closed it, and it must not reopen by itself.
+            return f"the daemon stood still for {elapsed_s:.1f} s with the throttle held"
+        if lost := self._lost_channel():
+            return f"no valid reading of {lost} for {safety.lost_after_s:g} s"
+        if self.throttle_percent <= safety.deadband_percent:
+            self._rotation_due_s = math.inf
+        elif self.turning:
+            self._rotation_due_s = self._now_s + _STALL_S
+        elif self._rotation_due_s == math.inf:
+            self._rotation_due_s = self._now_s + safety.start_grace_s
+        elif self._now_s > self._rotation_due_s:
+            return "throttle without rotation: check the speed sensor and the rotor"
+        return None
+
+    def _move(self, elapsed_s: float) -> None:
+        if self._runner and self.profile_running:
+            self._target_percent = self._runner.advance(
+                elapsed_s, self.throttle_percent, self._reading
+            )
+            if not self.profile_running or self._now_s - self._saved_s >= _SAVE_EVERY_S:
+                self._unsaved = True
+        most = self.rules.safety.slew_percent_per_s * elapsed_s
+        self.throttle_percent = min(
+            max(self._target_percent, self.throttle_percent - most), self.throttle_percent + most
+        )
+
+    def _close_throttle(self) -> None:
+        self.throttle_percent = self._target_percent = 0.0
+        self._lease, self._lease_ends_s = None, math.inf
+
+    def _latch(self, reason: str) -> None:
+        self.cut_reason, self._unsaved = reason, True
+        self._close_throttle()
+        self._notify("cut", reason)
+        if self._runner and self.profile_running:
+            self._runner.stop(reason)
+
+    def _check_throttle_is_free(self, opening: bool) -> None:
+        if not self.rules.has_throttle:
+            raise RefusedError("This bench has no throttle. Name one in the bench file.")
+        if self.profile_running:
+            raise RefusedError("A profile holds the throttle. End it with `daq profile --abort`.")
+        if opening and self.cut:
+            raise RefusedError(f"The unit is cut ({self.cut_reason}). Run `daq reset` first.")
+        if opening and (lost := self._lost_channel()):
+            raise RefusedError(f"{lost} guards the unit and has no valid reading. Run `daq check`.")
+
+    def _start(self, now_s: float, runner: ProfileRunner) -> None:
+        self._now_s = now_s
+        self._check_throttle_is_free(opening=True)
+        for step, _ in runner.profile.steps():
+            if step.until and step.until.channel not in self.rules.units:
+                raise InputError(
+                    f"The profile waits on {step.until.channel!r}, which this bench lacks."
+                )
+        self._runner, self._unsaved = runner, True
+        self._lease, self._lease_ends_s = None, math.inf
+        runner.start(self.throttle_percent)
