@@ -1,0 +1,1 @@
+"""How well models do on units that they never saw."""
