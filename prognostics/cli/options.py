@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+from typing import Any
 
 import click
 
@@ -10,7 +11,7 @@ class _Positive(click.FloatRange):
         super().__init__(0, math.inf, min_open=True, max_open=True)
 
     def convert(
-        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
         number = float(super().convert(value, param, ctx))
         if math.isnan(number):

@@ -46,7 +46,7 @@ def fit_blend(fit: CrossFit, recipe: Recipe) -> Blend:
     if fit.crossed and len(names) == 2:
         weights = _weights(fit.crossed, names, recipe.rul_cap)
     crossed, reserved = (
-        held_out and held_out_outcomes(held_out, names, weights, recipe.rul_cap)
+        held_out_outcomes(held_out, names, weights, recipe.rul_cap) if held_out else None
         for held_out in (fit.crossed, fit.reserved)
     )
     typical_life = float(np.median([track.end_age for track in fit.tracks if track.failed]))

@@ -19,4 +19,4 @@ class Forecast:
 
     def chance_of_lasting(self, mission: float) -> Floats:
         """The probability that more than `mission` remains. It is never quite 0 or 1."""
-        return 1 - np.array([np.interp(mission, row, LEVELS) for row in self.quantiles])
+        return np.array([1 - np.interp(mission, row, LEVELS) for row in self.quantiles])

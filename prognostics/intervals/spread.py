@@ -89,7 +89,8 @@ def prior_spread(outcomes: Outcomes | None, typical_life: float) -> Spread:
     offset, age_share = _OFFSET_LIVES * typical_life, 1 / max(units, 1)
     squares = _PRIOR_UNITS * PRIOR_LOG_SPREAD**2
     if outcomes:
-        squares += outcomes.weight @ _log_ratio(outcomes, offset + age_share * outcomes.age) ** 2
+        ratio = _log_ratio(outcomes, offset + age_share * outcomes.age)
+        squares += float(outcomes.weight @ ratio**2)
     scale = np.sqrt(squares / (_PRIOR_UNITS + units))
     log_ratios = scale * stdtrit(_PRIOR_FREEDOM + units, LEVELS)[:, None]
     return Spread(np.zeros(1), log_ratios, offset, age_share, np.empty(0))

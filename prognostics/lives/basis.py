@@ -83,7 +83,7 @@ class Basis:
 def _regimes(standard: Floats) -> Floats:
     """The few points that every row lies close to, or none where conditions are continuous."""
     distance = np.full(len(standard), np.inf)
-    centres = []
+    centres: list[Floats] = []
     while len(centres) < _MAX_REGIMES:
         centres.append(standard[np.argmax(distance)])
         distance = np.minimum(distance, np.linalg.norm(standard - centres[-1], axis=1))

@@ -135,7 +135,7 @@ def _split_by_role(
 
 
 def _progress(age: Floats) -> Floats:
-    return (age - age[0]) / (age[-1] - age[0] or 1)
+    return np.asarray((age - age[0]) / (age[-1] - age[0] or 1))
 
 
 def _log_scale(values: Floats, units: str) -> float:
