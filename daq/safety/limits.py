@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from daq.safety.settings import Limit
+from daq.safety.rules import Limit
 
 Level = Literal["warn", "cut"]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from daq.safety.settings import Section
+from daq.safety.rules import Table
 
 
 @dataclass(frozen=True)
-class Until(Section):
+class Until(Table):
     """A condition to wait for. The profile stops if `timeout_s` passes first."""
 
     channel: str
@@ -35,7 +35,7 @@ class Until(Section):
 
 
 @dataclass(frozen=True)
-class Step(Section):
+class Step(Table):
     """Move to `throttle` over `ramp_s`, wait for `until`, then hold for `hold_s`.
 
     The first `settle_s` of the hold, by default half of it, stay out of the step's means.

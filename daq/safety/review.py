@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daq.safety.limits import thresholds
-from daq.safety.settings import Limit
+from daq.safety.rules import Limit
 from daq.store.header import Event
 from daq.store.records import Records
 

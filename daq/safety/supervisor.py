@@ -1,35 +1,19 @@
 """Decides, from readings and commands, where the throttle is and whether the unit is cut."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from daq.errors import InputError, RefusedError
 from daq.safety.limits import LimitWatch, Threshold
+from daq.safety.rules import Rules
 from daq.safety.runner import ProfileRunner
-from daq.safety.settings import Limit, Safety
 
+ALARM_EVENTS = frozenset({"alarm", "cut"})
 LEASE_S = 1.5
 _STALL_S = 0.3
 _SAVE_EVERY_S = 2.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rules:
-    """What the supervisor needs of a bench. `units` has every channel's stored units.
-
-    The unit turns while `rotation_channel` is above `turning_above`.
-    """
-
-    kind: str
-    units: Mapping[str, str]
-    rotation_channel: str
-    turning_above: float
-    has_throttle: bool
-    has_cut: bool
-    limits: Sequence[Limit] = ()
-    safety: Safety = field(default_factory=Safety)
 
 
 class Supervisor:
@@ -150,23 +134,19 @@ class Supervisor:
         self.cut_reason, self._unsaved = None, True
         self._notify("reset", "cut reset")
 
-    def start_profile(
-        self, now_s: float, unit: str, name: str, profile: Mapping[str, Any], resume: bool = False
-    ) -> None:
+    def start_profile(self, now_s: float, unit: str, name: str, profile: Mapping[str, Any]) -> None:
         """Run a profile from `profile_file.read_profile` on the armed `unit`."""
-        if resume:
-            if self._runner and self._runner.plain != profile:
-                raise RefusedError(
-                    f"This is not the profile that was stopped ({self._runner.name}), or it has "
-                    "been edited since. Run it from the start, without --resume."
-                )
-            self.resume_profile(now_s, unit)
-        else:
-            self._start(now_s, ProfileRunner(name, profile, unit, self._notify))
+        self._start(now_s, ProfileRunner(name, profile, unit, self._notify))
 
-    def resume_profile(self, now_s: float, unit: str) -> None:
+    def resume_profile(self, now_s: float, unit: str, profile: Mapping[str, Any] | None) -> None:
+        """Go on with the stopped profile, which must be `profile` if that is given."""
         if self._runner is None or self._runner.state == "finished":
             raise RefusedError("There is no stopped profile to resume.")
+        if profile is not None and self._runner.plain != profile:
+            raise RefusedError(
+                f"This is not the profile that was stopped ({self._runner.name}), or it has "
+                "been edited since. Run it from the start, without --resume."
+            )
         if self._runner.unit != unit:
             raise RefusedError(f"That profile ran on {self._runner.unit}. Arm it to resume.")
         self._start(now_s, self._runner)

@@ -1,0 +1,40 @@
+"""The verbs of the control socket that belong to the supervisor."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from daq.errors import RefusedError
+from daq.safety.supervisor import Supervisor
+
+VERBS = frozenset({"throttle", "renew", "cut", "reset", "profile", "resume", "abort", "table"})
+
+
+def run_command(
+    supervisor: Supervisor, now_s: float, unit: str | None, verb: str, arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Carry out one of `VERBS` and return the reply. `unit` is the armed unit, if any."""
+    match verb:
+        case "cut":
+            supervisor.request_cut(now_s)
+            return {"message": "Cut. It stays latched until `daq reset`."}
+        case "reset":
+            message = "Reset. The throttle is closed." if supervisor.cut else "Nothing is cut."
+            supervisor.reset(now_s)
+            return {"message": message}
+        case "renew":
+            return {"held": supervisor.renew(now_s, arguments["lease"])}
+        case "abort":
+            supervisor.abort_profile(now_s)
+            return {"message": "Profile aborted. The throttle is closing."}
+        case "table":
+            return {"rows": supervisor.profile_table()}
+    if unit is None:
+        raise RefusedError("The throttle needs an armed bench. Run `daq arm UNIT` first.")
+    if verb == "throttle":
+        supervisor.set_throttle(now_s, arguments["percent"], arguments.get("lease"))
+        return {"message": f"Throttle to {arguments['percent']:g}%."}
+    if verb == "resume":
+        supervisor.resume_profile(now_s, unit, arguments.get("profile"))
+        return {"message": "Profile resumed."}
+    supervisor.start_profile(now_s, unit, arguments["name"], arguments["profile"])
+    return {"message": "Profile started."}

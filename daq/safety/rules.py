@@ -1,0 +1,77 @@
+"""What a bench is guarded by.
+
+These are plain dataclasses that pydantic can validate, so the sampler need not import it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+
+class Table:
+    """A table of a user's file, where an unknown key or a NaN is an error."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+
+
+@dataclass(frozen=True)
+class Limit(Table):
+    """Thresholds on one channel, in its stored units. `hold_s` is how long one may be exceeded."""
+
+    channel: str
+    warn_above: float | None = None
+    warn_below: float | None = None
+    cut_above: float | None = None
+    cut_below: float | None = None
+    hold_s: float = 0.0
+    active: Literal["always", "running"] = "always"
+
+    def __post_init__(self) -> None:
+        order = ("cut_below", "warn_below", "warn_above", "cut_above")
+        given = [(key, getattr(self, key)) for key in order if getattr(self, key) is not None]
+        if not given:
+            raise ValueError(f"give at least one of {', '.join(order)}")
+        for index, (lower_key, lower) in enumerate(given[:-1]):
+            upper_key, upper = given[index + 1]
+            if lower > upper:
+                raise ValueError(f"{lower_key} ({lower:g}) is above {upper_key} ({upper:g})")
+        if self.hold_s < 0:
+            raise ValueError("hold_s cannot be negative")
+
+    @property
+    def cuts(self) -> bool:
+        return self.cut_above is not None or self.cut_below is not None
+
+
+@dataclass(frozen=True)
+class Safety(Table):
+    """How the throttle moves, and how long the daemon holds it open without evidence."""
+
+    slew_percent_per_s: float = 25.0
+    lost_after_s: float = 1.0
+    start_grace_s: float = 1.5
+    deadband_percent: float = 5.0
+
+    def __post_init__(self) -> None:
+        for key in ("slew_percent_per_s", "lost_after_s", "start_grace_s"):
+            if getattr(self, key) <= 0:
+                raise ValueError(f"{key} must be more than 0")
+        if not 0 <= self.deadband_percent <= 50:
+            raise ValueError("deadband_percent must be from 0 to 50")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What the supervisor needs of a bench. `units` has every channel's stored units.
+
+    The unit turns while `rotation_channel` is above `turning_above`.
+    """
+
+    kind: str
+    units: Mapping[str, str]
+    rotation_channel: str
+    turning_above: float
+    has_throttle: bool
+    has_cut: bool
+    limits: Sequence[Limit] = ()
+    safety: Safety = field(default_factory=Safety)
