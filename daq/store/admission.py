@@ -1,0 +1,62 @@
+"""Whether a unit may take a new run."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from daq.errors import RefusedError
+from daq.files import make_folder
+from daq.store.history import UnitHistory
+from daq.store.store import Store
+from daq.store.unit_ids import check_unit_id, close_ids
+
+
+class Admission(NamedTuple):
+    """`unit` is the store's spelling. `messages` are for the user."""
+
+    unit: str
+    last_run_id: str
+    messages: list[str]
+
+
+def admit(root: Path, unit: str, kind: str, simulated: bool) -> Admission:
+    """Ready a unit for recording, creating it if it is new."""
+    store = Store(root)
+    unit, messages = name_unit(store, unit)
+    history = store.history(unit)
+    check_fit(history, kind, simulated)
+    if history.lives[-1].outcome != "running":
+        raise RefusedError(
+            f"{unit} has failed or was retired. If it was rebuilt, run `daq unit overhaul {unit}`; "
+            "if the entry is wrong, `daq unit correct`."
+        )
+    make_folder(root / unit)
+    return Admission(unit, history.runs[-1].header.run_id if history.runs else "", messages)
+
+
+def name_unit(store: Store, unit: str) -> tuple[str, list[str]]:
+    """The store's spelling of an ID, with what to tell the user once a new one is created."""
+    existing = {other.lower(): other for other in store.units()}
+    if check_unit_id(unit).lower() in existing:
+        return existing[unit.lower()], []
+    messages = [f"Created unit {unit}."]
+    if close := close_ids(unit, existing.values()):
+        messages.append(
+            f"Warning: {unit} is close to {', '.join(close)}. If it is a slip, "
+            "`daq unit move` puts a run under the right unit."
+        )
+    return unit, messages
+
+
+def check_fit(history: UnitHistory, kind: str, simulated: bool) -> None:
+    """Refuse a run that cannot belong to this unit."""
+    if kind and history.kind and kind != history.kind:
+        raise RefusedError(
+            f"{history.unit} is of kind {history.kind}, and this run is of kind {kind}. "
+            "Give it a unit ID of its own."
+        )
+    if history.runs and simulated != history.simulated:
+        unit_is, run_is = ("real", "simulated") if simulated else ("simulated", "real")
+        raise RefusedError(
+            f"{history.unit} is a {unit_is} unit, so a {run_is} run cannot join it. "
+            "Use another unit ID."
+        )
