@@ -1,0 +1,1 @@
+"""Simulated engines, motors and the hardware around them."""

@@ -1,0 +1,125 @@
+"""The tables of a bench file that describe a Raspberry Pi's sensors and its ESC."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from daq.bench.toml_file import Section
+from daq.channels import NAME_PATTERN, STANDARD, Channel, Role
+
+VIBRATION_NAMES = ("vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x")
+POWER_NAMES = ("current", "current_variance", "voltage")
+
+RawStream = Literal["acceleration", "current", "edges"]
+I2cAddress = Annotated[int, Field(ge=0x08, le=0x77)]
+
+
+class EncoderSettings(Section):
+    """An encoder's A line or an optical tachometer. `chip` is a label, or the Pi's own if empty."""
+
+    gpio: int = Field(ge=0)
+    pulses_per_rev: int = Field(ge=1, le=10_000)
+    chip: str = ""
+    bias: Literal["pull-up", "pull-down", "none"] = "pull-up"
+
+
+class ImuSettings(Section):
+    i2c_bus: int = Field(1, ge=0)
+    address: I2cAddress = 0x68
+    range_g: Literal[2, 4, 8, 16] = 16
+    window_s: float = Field(0.25, ge=0.25, le=0.5)
+
+
+class PowerSettings(Section):
+    i2c_bus: int = Field(1, ge=0)
+    address: I2cAddress = 0x40
+    shunt_ohm: float = Field(ge=1e-6, le=100)
+
+
+class SysfsSettings(Section):
+    """A slow value that the kernel offers as a number in a file. `path` may hold a wildcard."""
+
+    name: str = Field(pattern=f"^{NAME_PATTERN.pattern}$")
+    path: str = Field(pattern="^/")
+    scale: float = 1.0
+    offset: float = 0.0
+    units: str = ""
+    role: Role | None = None
+    every_s: float = Field(1.0, ge=0.05, le=60)
+
+    @property
+    def channel(self) -> Channel:
+        return STANDARD.get(self.name, Channel(self.name, self.units))
+
+
+class PayloadSettings(Section):
+    mass_kg: float = Field(ge=0)
+
+
+class RawSettings(Section):
+    """Fast samples to keep: all of them, or the first `burst_s` of each `every_s`."""
+
+    streams: tuple[RawStream, ...]
+    burst_s: float | None = Field(None, gt=0)
+    every_s: float | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _bursts_fit(self) -> Self:
+        if (self.burst_s is None) != (self.every_s is None):
+            raise ValueError("give both burst_s and every_s, or neither to keep every sample")
+        if self.burst_s and self.every_s and self.burst_s > self.every_s:
+            raise ValueError("burst_s is longer than every_s")
+        return self
+
+
+class EscSettings(Section):
+    """A one-way ESC on a hardware PWM pin, which stops its motor at `idle_us`."""
+
+    pwm_chip: str = Field("/sys/class/pwm/pwmchip0", pattern="^/")
+    channel: int = Field(0, ge=0)
+    frequency_hz: float = Field(50, ge=40, le=4000)
+    idle_us: float = Field(1000, gt=0)
+    full_us: float = Field(2000, gt=0)
+
+    @model_validator(mode="after")
+    def _pulses_fit(self) -> Self:
+        if self.full_us <= self.idle_us:
+            raise ValueError("full_us must be longer than idle_us")
+        if self.full_us >= 1e6 / self.frequency_hz:
+            raise ValueError(f"a pulse of full_us does not fit into {self.frequency_hz:g} Hz")
+        return self
+
+
+class SensorSections(Section):
+    encoder: EncoderSettings | None = None
+    imu: ImuSettings | None = None
+    power: PowerSettings | None = None
+    sysfs: tuple[SysfsSettings, ...] = ()
+    payload: PayloadSettings | None = None
+    raw: RawSettings | None = None
+    esc: EscSettings | None = None
+
+    @model_validator(mode="after")
+    def _sensors_agree(self) -> Self:
+        imu, power = self.imu, self.power
+        if imu and power and (imu.i2c_bus, imu.address) == (power.i2c_bus, power.address):
+            raise ValueError(f"[imu] and [power] both have the address {imu.address:#04x}")
+        tables = {"acceleration": "imu", "current": "power", "edges": "encoder"}
+        for stream in self.raw.streams if self.raw else ():
+            if getattr(self, tables[stream]) is None:
+                raise ValueError(f"[raw] keeps {stream}, but there is no [{tables[stream]}]")
+        return self
+
+    def sensor_channels(self) -> list[Channel]:
+        names = [
+            *(["rpm"] if self.encoder else []),
+            *(POWER_NAMES if self.power else []),
+            # The shaft's harmonics are found from the encoder's edges.
+            *(VIBRATION_NAMES[: 4 if self.encoder else 2] if self.imu else []),
+            *(["payload"] if self.payload else []),
+        ]
+        return [STANDARD[name] for name in names] + [value.channel for value in self.sysfs]
+
+    def sensor_roles(self) -> dict[str, Role]:
+        """The roles that the file states."""
+        return {value.name: value.role for value in self.sysfs if value.role}
