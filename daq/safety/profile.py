@@ -1,11 +1,13 @@
 """A test profile: throttle steps and repeats, addressed by position without expanding them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from daq.channels import NAME_PATTERN
+from daq.errors import InputError
 from daq.safety.rules import Table
 
 
@@ -19,6 +21,8 @@ class Until(Table):
     timeout_s: float = 3600.0
 
     def __post_init__(self) -> None:
+        if not NAME_PATTERN.fullmatch(self.channel):
+            raise ValueError("channel must be the name of a channel, such as temperature")
         if (self.below is None) == (self.above is None):
             raise ValueError("give either below or above")
         if self.timeout_s <= 0:
@@ -49,6 +53,8 @@ class Step(Table):
     settle_s: float | None = None
 
     def __post_init__(self) -> None:
+        if len(self.name) > 64 or not self.name.isprintable():
+            raise ValueError("name must be one line of at most 64 characters")
         if not 0 <= self.throttle <= 100:
             raise ValueError("throttle must be from 0 to 100")
         if min(self.ramp_s, self.hold_s, self.settle_s or 0) < 0:
@@ -86,7 +92,7 @@ class Block:
     """
 
     def __init__(self, plain: Mapping[str, Any]) -> None:
-        self.repeat: int = plain["repeat"]
+        self.repeat: int = plain.get("repeat", 1)
         self.parts = [Block(part) if "step" in part else _step(part) for part in plain["step"]]
         lengths = (1 if isinstance(part, Step) else part.length for part in self.parts)
         written = (1 if isinstance(part, Step) else part.written for part in self.parts)
@@ -115,6 +121,13 @@ class Block:
         for part in self.parts:
             for step, passes in [(part, 1)] if isinstance(part, Step) else part.steps():
                 yield step, passes * self.repeat
+
+    def check_channels(self, channels: Collection[str]) -> None:
+        for step, _ in self.steps():
+            if step.until and step.until.channel not in channels:
+                raise InputError(
+                    f"The profile waits on {step.until.channel}, which this bench does not record."
+                )
 
 
 def _step(plain: Mapping[str, Any]) -> Step:

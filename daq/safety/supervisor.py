@@ -271,11 +271,7 @@ class Supervisor:
     def _start(self, now_s: float, runner: ProfileRunner) -> None:
         self._now_s = now_s
         self._check_throttle_is_free(opening=True)
-        for step, _ in runner.profile.steps():
-            if step.until and step.until.channel not in self.rules.units:
-                raise InputError(
-                    f"The profile waits on {step.until.channel!r}, which this bench lacks."
-                )
+        runner.profile.check_channels(self.rules.units)
         self._runner, self._unsaved = runner, True
         self._lease, self._lease_ends_s = None, math.inf
         runner.start(self.throttle_percent)

@@ -1,0 +1,108 @@
+"""A profile in the terminal: its plan, its progress and its table of means."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+
+from daq.dashboard.wording import number_text, plan_text, progress_text
+from daq.errors import DeviceError, RefusedError
+from daq.program import print_json
+from daq.safety.profile import Block, Step
+from daq.safety.profile_file import plan_profile, read_profile
+from daq.safety.rules import Safety
+from daq.service.client import Client
+
+_POLL_S = 0.25
+_STEPS_PER_TABLE = 6
+
+
+def show_plan(client: Client, file: Path, as_json: bool) -> None:
+    """With a daemon running, the plan uses its slew rate and is checked against its channels."""
+    plain = read_profile(file)
+    profile = Block(plain)
+    try:
+        status = client.status()
+    except DeviceError:
+        slew_percent_per_s = Safety().slew_percent_per_s
+    else:
+        slew_percent_per_s = status["safety"]["slew_percent_per_s"]
+        profile.check_channels(status["channels"])
+    plan = plan_profile(plain, slew_percent_per_s)
+    if as_json:
+        print_json(plan._asdict())
+    else:
+        click.echo("\n".join([*_outline(profile, ""), plan_text(plan)]))
+
+
+def _outline(block: Block, indent: str) -> Iterator[str]:
+    if block.repeat > 1:
+        yield f"{indent}{block.repeat:,} times:"
+        indent += "  "
+    for part in block.parts:
+        yield from [f"{indent}{part}"] if isinstance(part, Step) else _outline(part, indent)
+
+
+def run(client: Client, file: Path | None, *, resume: bool, detach: bool, as_json: bool) -> None:
+    plain = read_profile(file) if file else None
+    try:
+        if file and not resume:
+            client.request("profile", name=file.stem, profile=plain)
+        else:
+            client.request("resume", profile=plain)
+        if not detach:
+            _follow(client)
+    except KeyboardInterrupt:
+        if client.status()["safety"]["holds_throttle"]:
+            client.request("abort")
+    if show_result(client, as_json)["state"] == "stopped":
+        raise RefusedError("The profile did not finish. `daq profile --resume` goes on with it.")
+
+
+def _follow(client: Client) -> None:
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
+        task, shown_step = bar.add_task("", total=1), None
+        while (progress := client.status()["safety"]["profile"])["state"] == "running":
+            text = progress_text(progress)
+            bar.update(task, completed=progress["fraction"], description=text, refresh=True)
+            if not console.is_terminal and shown_step != progress["steps_done"]:
+                shown_step = progress["steps_done"]
+                click.echo(f"{progress['fraction']:4.0%} {progress['step']}", err=True)
+            time.sleep(_POLL_S)
+
+
+def show_result(client: Client, as_json: bool) -> dict[str, Any]:
+    status = client.status()
+    progress: dict[str, Any] | None = status["safety"]["profile"]
+    if progress is None:
+        raise RefusedError("This bench has run no profile. Start one with `daq profile FILE`.")
+    rows = client.request("table")["rows"]
+    units = {name: channel["units"] for name, channel in status["channels"].items()}
+    if as_json:
+        print_json({**progress, "units": units, "table": rows})
+        return progress
+    console = Console(markup=False, emoji=False, highlight=False)
+    for first in range(0, len(rows), _STEPS_PER_TABLE):
+        console.print(_means_table(rows[first : first + _STEPS_PER_TABLE], units))
+    click.echo(progress_text(progress))
+    return progress
+
+
+def _means_table(rows: list[dict[str, Any]], units: dict[str, str]) -> Table:
+    """A bench has more channels than a terminal has columns, so the steps go across."""
+    table = Table("settled mean", "", box=None)
+    for row in rows:
+        table.add_column(row["name"] or f"step {row['step']}", justify="right", overflow="fold")
+    table.add_row("set throttle", "%", *(f"{row['throttle']:g}" for row in rows))
+    table.add_row("passes", "", *(str(row["passes"]) for row in rows))
+    for name, unit in units.items():
+        if any(name in row["means"] for row in rows):
+            table.add_row(name, unit, *(number_text(row["means"].get(name)) for row in rows))
+    return table

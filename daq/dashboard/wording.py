@@ -1,0 +1,108 @@
+"""The daemon's status in words, for the page and for the terminal alike."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from daq.channels import Quality
+from daq.service.client import ChannelStatus, Status
+
+if TYPE_CHECKING:
+    from daq.safety.profile_file import Plan
+
+# A DS18B20 is the slowest sensor, at 750 ms a reading.
+_OLD_AFTER_S = 1.5
+_UNITS_SHOWN = {"degC": "°C", "kgf.cm": "kgf·cm", "A^2": "A²", "deg": "°"}
+
+
+class Notice(NamedTuple):
+    """`level` is ok, warn or cut."""
+
+    level: str
+    text: str
+
+
+def units_text(units: str) -> str:
+    return _UNITS_SHOWN.get(units, units)
+
+
+def number_text(value: float | None) -> str:
+    """About four figures, with a number of decimals that seldom changes as the value moves."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 1e-3:
+        return f"{value:.2e}"
+    decimals = 0 if size >= 1000 or not size else 1 if size >= 100 else 2 if size >= 1 else 3
+    return f"{value:.{decimals}f}"
+
+
+def duration_text(seconds: float) -> str:
+    minutes, whole_s = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{whole_s:02}"
+
+
+def fault_text(channel: ChannelStatus) -> str:
+    """Why the channel has no value to trust just now, or nothing."""
+    if channel["value"] is None:
+        flags = [flag.name or "" for flag in Quality(channel["flags"])]
+        return ", ".join(flags).lower().replace("_", " ") or "no reading"
+    age_s = channel["age_s"] or 0.0
+    return f"{age_s:.0f} s old" if age_s > _OLD_AFTER_S else ""
+
+
+def alarm_levels(status: Status) -> dict[str, str]:
+    """The gravest level of alarm on each channel that has one."""
+    alarms = sorted(status["safety"]["alarms"], key=lambda alarm: alarm["level"] == "cut")
+    return {alarm["channel"]: alarm["level"] for alarm in alarms}
+
+
+def state_text(status: Status) -> str:
+    if run := status["run"]:
+        return f"Recording {status['unit']} · {duration_text(run['duration_s'])}"
+    return f"Armed for {status['unit']}" if status["unit"] else "Disarmed: nothing is recorded"
+
+
+def cut_text(status: Status) -> str:
+    if not (reason := status["safety"]["cut"]):
+        return ""
+    unconfirmed = "" if status["cut_confirmed"] else " (not yet confirmed by the bench)"
+    return f"Cut{unconfirmed}: {reason}"
+
+
+def alarms(status: Status) -> list[Notice]:
+    limits = [Notice(alarm["level"], alarm["text"]) for alarm in status["safety"]["alarms"]]
+    return limits + [Notice("warn", text) for text in status["alarms"]]
+
+
+def health(status: Status) -> list[Notice]:
+    """One line for each link, and one for the disk."""
+    lines = []
+    for link in status["links"]:
+        counts = ", ".join(f"{count} {kind}" for kind, count in link["faults"].items() if count)
+        text = link["problem"] or counts or "no faults"
+        lines.append(Notice("warn" if link["problem"] else "ok", f"{link['name']}: {text}"))
+    disk = status["disk"]
+    facts = [disk["problem"]] if disk["problem"] else []
+    if disk["free_bytes"] is not None:
+        facts.append(f"{disk['free_bytes'] / 1e9:.1f} GB free")
+    if disk["hours_left"] is not None:
+        facts.append(f"room for {disk['hours_left']:,.0f} h")
+    text = f"disk: {', '.join(facts) or 'not measured yet'}"
+    return [*lines, Notice("warn" if disk["problem"] else "ok", text)]
+
+
+def progress_text(progress: Mapping[str, Any]) -> str:
+    if progress["state"] == "finished":
+        return f"{progress['name']}: finished, {progress['steps']:,} steps"
+    if progress["state"] == "stopped":
+        return f"{progress['name']}: stopped at {progress['step']}: {progress['reason']}"
+    return f"{progress['name']}: {progress['step']}, {progress['phase']}"
+
+
+def plan_text(plan: "Plan") -> str:
+    waits = f" and {plan.waits:,} waits" if plan.waits else ""
+    return (
+        f"{plan.steps:,} steps, {duration_text(plan.duration_s)}{waits}, "
+        f"up to {plan.peak_percent:g}% throttle, {plan.spin_ups:,} spin-ups"
+    )

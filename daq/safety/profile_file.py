@@ -1,0 +1,89 @@
+"""Reading a profile file, and working out what it would do."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from daq.bench.toml_file import Section, load_toml
+from daq.safety.profile import Block, Step
+
+MAX_STEPS = 10**9
+
+
+def _tag(table: object) -> str:
+    is_block = isinstance(table, dict) and ("step" in table or "repeat" in table)
+    return "block" if is_block or isinstance(table, _Repeat) else "single"
+
+
+class _Repeat(Section):
+    repeat: int = Field(default=1, ge=1, strict=True)
+    step: list[
+        Annotated[
+            Annotated[Step, Tag("single")] | Annotated["_Repeat", Tag("block")],
+            Discriminator(_tag),
+        ]
+    ] = Field(min_length=1)
+
+    def length(self) -> int:
+        return self.repeat * sum(1 if isinstance(p, Step) else p.length() for p in self.step)
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.length() > MAX_STEPS:
+            raise ValueError(f"the repeats come to more than {MAX_STEPS:,} steps")
+        return self
+
+
+def read_profile(path: Path) -> dict[str, Any]:
+    """A checked profile in the plain form that the daemon takes."""
+    return load_toml(path, _Repeat).model_dump(mode="json", exclude_defaults=True)
+
+
+class Plan(NamedTuple):
+    """What a profile would do. `duration_s` leaves out its `waits`, whose length is unknown."""
+
+    steps: int
+    duration_s: float
+    waits: int
+    spin_ups: int
+    peak_percent: float
+
+
+def plan_profile(plain: Mapping[str, Any], slew_percent_per_s: float) -> Plan:
+    profile = Block(plain)
+    steps = list(profile.steps())
+    # Each step is reached from the step written before it. The first step of a block is also
+    # reached from the block's last step, on each pass but the first.
+    moves = [(0.0, steps[0][0], 1), *_moves(profile, 1)]
+    moving_s = sum(
+        count * max(step.ramp_s, abs(step.throttle - before) / slew_percent_per_s)
+        for before, step, count in moves
+    )
+    return Plan(
+        steps=profile.length,
+        duration_s=moving_s + sum(step.hold_s * passes for step, passes in steps),
+        waits=sum(passes for step, passes in steps if step.until),
+        spin_ups=sum(count for before, step, count in moves if before == 0 < step.throttle),
+        peak_percent=max(step.throttle for step, _ in steps),
+    )
+
+
+def _moves(block: Block, entries: int) -> list[tuple[float, Step, int]]:
+    """The (throttle before, step, count) of the moves within a block entered `entries` times."""
+    passes = entries * block.repeat
+    ends = [
+        (part, part)
+        if isinstance(part, Step)
+        else (part.place(0).step, part.place(part.length - 1).step)
+        for part in block.parts
+    ]
+    moves = [
+        (ends[index - 1][1].throttle, first, passes if index else passes - entries)
+        for index, (first, _) in enumerate(ends)
+    ]
+    for part in block.parts:
+        if isinstance(part, Block):
+            moves += _moves(part, passes)
+    return moves
