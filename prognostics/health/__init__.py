@@ -1,0 +1,1 @@
+"""The health index: from corrected signals to one bounded number, its trend and its causes."""

@@ -1,0 +1,93 @@
+"""Engineering limits: the change in each signal at which a unit counts as worn out."""
+
+import math
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from daq.errors import InputError
+from daq.store.records import Floats
+from prognostics.health.departures import Departures
+from prognostics.health.settings import Change
+from prognostics.lives.preparation import Preparation
+
+# The limit of a signal that has no rule, in standard deviations of the healthy fleet.
+LIMIT_DEVIATIONS = 12.0
+_RULES = {
+    "efficiency*": Change(-0.15, relative=True),
+    "temperature*": Change(10.0, relative=False),
+    "cht_?": Change(30.0, relative=False),
+    "vibration_*": Change(1.5, relative=True),
+    "accel_*": Change(1.5, relative=True),
+    "current_variance": Change(3.0, relative=True),
+}
+# Wear moves these either way.
+_TWO_SIDED_RULES = {
+    "egt_?": Change(80.0, relative=False),
+    **dict.fromkeys(
+        ("rpm", "thrust", "torque", "current", "fuel_flow", "*voltage"), Change(0.2, relative=True)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each signal: its limit in the track's units, and its `direction` of wear, or 0 for both.
+
+    One unit of a signal is `sizes` in the channel's `units`, or in its logarithm where `logged`.
+    A limit that the user `stated` holds however noisy the signal is.
+    """
+
+    limit: Floats
+    direction: Floats
+    stated: np.ndarray
+    sizes: Floats
+    logged: np.ndarray
+    units: list[str]
+
+    @classmethod
+    def statistical(cls, signals: int) -> "Limits":
+        """For signals whose physical size is not known."""
+        none = np.zeros(signals, bool)
+        limit = np.full(signals, LIMIT_DEVIATIONS)
+        return cls(limit, np.zeros(signals), none, np.ones(signals), none, ["sd"] * signals)
+
+    @classmethod
+    def physical(cls, preparation: Preparation, stated: dict[str, Change]) -> "Limits":
+        names = preparation.signal_names
+        if unknown := [name for name in stated if name not in names]:
+            raise InputError(
+                f"There is no signal {', '.join(unknown)} to set a limit on. "
+                f"The signals are {', '.join(names)}."
+            )
+        sizes = preparation.spread * preparation.healthy.least_scatter / 0.3
+        logged = preparation.log_scale > 0
+        limit, direction = np.full(len(names), LIMIT_DEVIATIONS), np.zeros(len(names))
+        for column, name in enumerate(names):
+            one_sided = stated.get(name) or _rule(_RULES, name)
+            change = one_sided or _rule(_TWO_SIDED_RULES, name)
+            if change and change.relative == logged[column]:
+                amount = math.log1p(change.amount) if change.relative else change.amount
+                limit[column] = abs(amount) / sizes[column]
+            elif name in stated:
+                form = "a percentage" if logged[column] else "an amount, without %"
+                raise InputError(f"Give the limit of {name} as {form}.")
+            direction[column] = math.copysign(1, one_sided.amount) if one_sided else 0
+        units = [preparation.units[name] for name in names]
+        return cls(limit, direction, np.isin(names, list(stated)), sizes, logged, units)
+
+    def aligned(self, moved: Floats, departures: Departures) -> Floats:
+        """Eq. 5, in shares of the limit. A change for the better counts as none."""
+        limit = np.maximum(self.limit, LIMIT_DEVIATIONS * departures.scatter * ~self.stated)
+        worse = np.where(self.direction == 0, moved, np.maximum(moved * self.direction, 0))
+        return np.asarray(worse / limit)
+
+    def change(self, column: int, moved: float) -> Change:
+        amount = moved * float(self.sizes[column])
+        logged = bool(self.logged[column])
+        return Change(math.expm1(amount) if logged else amount, logged)
+
+
+def _rule(rules: dict[str, Change], name: str) -> Change | None:
+    return next((rule for pattern, rule in rules.items() if fnmatchcase(name, pattern)), None)

@@ -1,0 +1,134 @@
+"""A unit's health today: its state, the channels behind it, and where the trend leads."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from prognostics.health.index import TREND_STEPS, Health, HealthModel
+from prognostics.health.settings import FAILURE_INDEX
+from prognostics.lives.track import BASELINE_STEPS, Track
+
+Status = Literal["unknown", "healthy", "drifting", "warning", "at limit"]
+
+EXTRAPOLATION = (
+    "The time to the limit extends the recent trend of the health index. "
+    "It is an extrapolation, and no failure has tested it."
+)
+_DRIFTING = 0.1
+_DECLINED = 0.85
+_LEAST_SHARE = 0.05
+_MOST_CAUSES = 5
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A channel's `share` of the decline, and its change from the baseline at equal load."""
+
+    channel: str
+    share: float
+    change: str
+
+
+@dataclass(frozen=True)
+class UnitHealth:
+    """Ages and `extrapolated_time_to_limit` are in `life_unit`; None means not, or not known.
+
+    `warned_at` and `limit_reached_at` are the first passages of `threshold` and FAILURE_INDEX.
+    """
+
+    unit: str
+    life_unit: str
+    age: float
+    simulated: bool
+    status: Status
+    health: float
+    mean_health: float
+    monotone_health: float
+    z: float
+    slope: float
+    drift: float
+    threshold: float
+    warning: bool
+    warned_at: float | None
+    limit_reached_at: float | None
+    extrapolated_time_to_limit: float | None
+    channels: list[Cause]
+    notes: list[str]
+
+
+def summarise(model: HealthModel, track: Track, health: Health | None = None) -> UnitHealth:
+    """At the track's last row. Pass `health` where `model.along(track)` is already at hand."""
+    health = health or model.along(track)
+    status = _status(model, track, health)
+    declined = status not in ("unknown", "healthy")
+    time_to_limit = _time_to_limit(model, health) if declined else None
+    return UnitHealth(
+        unit=track.unit,
+        life_unit=track.life.life_unit,
+        age=float(track.age[-1]),
+        simulated=track.life.simulated,
+        status=status,
+        health=float(health.index[-1]),
+        mean_health=float(health.mean_index[-1]),
+        monotone_health=float(health.monotone[-1]),
+        z=float(health.z[-1]),
+        slope=float(health.slope[-1]),
+        drift=float(health.drift[-1]),
+        threshold=model.threshold,
+        warning=status in ("warning", "at limit"),
+        warned_at=health.first_passage(model.threshold),
+        limit_reached_at=health.first_passage(),
+        extrapolated_time_to_limit=time_to_limit,
+        channels=_causes(model, track, health) if declined or health.index[-1] < _DECLINED else [],
+        notes=_notes(track) + [EXTRAPOLATION] * (time_to_limit is not None),
+    )
+
+
+def _status(model: HealthModel, track: Track, health: Health) -> Status:
+    if health.monotone[-1] <= FAILURE_INDEX:
+        return "at limit"
+    if health.monotone[-1] <= model.threshold:
+        return "warning"
+    if len(track) < BASELINE_STEPS or np.isnan(track.signals[-TREND_STEPS:]).all():
+        return "unknown"
+    return "drifting" if health.drift[-1] >= _DRIFTING else "healthy"
+
+
+def _time_to_limit(model: HealthModel, health: Health) -> float | None:
+    """Wear speeds up, so z is taken to keep its present rate of growth, not its present slope."""
+    z, limit_z = float(health.z[-1]), model.link.score(FAILURE_INDEX)
+    if z >= limit_z:
+        return 0.0
+    recent = health.z[health.stretches[-1]][-TREND_STEPS:]
+    if len(recent) < TREND_STEPS / 2 or health.slope[-1] <= 0 or z <= 0:
+        return None
+    return math.log(limit_z / z) * float(recent.mean() / health.slope[-1])
+
+
+def _causes(model: HealthModel, track: Track, health: Health) -> list[Cause]:
+    parts = np.maximum(health.parts[-1], 0)
+    shares = parts / (parts.sum() or 1)
+    return [
+        Cause(
+            track.signal_names[column],
+            float(shares[column]),
+            model.limits.change(column, health.moved[-1, column]).text(model.limits.units[column]),
+        )
+        for column in np.argsort(-shares)[:_MOST_CAUSES]
+        if shares[column] >= min(_LEAST_SHARE, shares.max()) > 0
+    ]
+
+
+def _notes(track: Track) -> list[str]:
+    notes = []
+    if track.arrived_used:
+        notes.append("It arrived used, so it is compared with the fleet's baseline.")
+    elif len(track) < BASELINE_STEPS:
+        notes.append(f"Its baseline has {len(track)} of the {BASELINE_STEPS} steps that it needs.")
+    silent = np.isnan(track.signals[-TREND_STEPS:]).all(axis=0)
+    if silent.any():
+        names = ", ".join(np.array(track.signal_names)[silent])
+        notes.append(f"No recent reading of {names}, so wear there would go unseen.")
+    return notes
