@@ -21,7 +21,7 @@ from prognostics.lives.splits import failed_units, split_units
 from prognostics.lives.track import Track
 from prognostics.models.catalog import family_of
 from prognostics.models.fitting import Progress, fit_all
-from prognostics.models.interface import Job, Model
+from prognostics.models.interface import Job, Model, State
 from prognostics.models.names import PAPER
 
 # A fit that stops early on fewer units than this flatters itself on them.
@@ -47,6 +47,18 @@ class CrossFit:
     reserved: HeldOut | None
 
 
+@dataclass(frozen=True)
+class Plan:
+    """The fits that a cross-fit needs. `shares` holds each fold's held-out units."""
+
+    recipe: Recipe
+    preparation: Preparation
+    tracks: list[Track]
+    reserved: list[Track]
+    shares: list[set[str]]
+    jobs: list[Job]
+
+
 def cross_fit(
     lives: Sequence[Life],
     names: Sequence[str],
@@ -57,13 +69,18 @@ def cross_fit(
     progress: Progress | None = None,
 ) -> CrossFit:
     """Fit the named members. An interrupted call carries on from what it left in `folder`."""
+    plan = plan_fits(lives, names, recipe)
+    folder = folder and folder / _fingerprint(plan.tracks, names, recipe)
+    return assemble(plan, fit_all(plan.jobs, workers, folder, progress) if plan.jobs else [])
+
+
+def plan_fits(lives: Sequence[Life], names: Sequence[str], recipe: Recipe) -> Plan:
     set_aside = _reserved_units(lives, recipe)
     fitted = [life for life in lives if life.unit not in set_aside]
     preparation = Preparation.fit(fitted)
     tracks = [preparation.track(life) for life in fitted]
+    reserved = [preparation.track(life) for life in lives if life.unit in set_aside]
     shares = split_units(fitted, recipe.folds, recipe.seed)
-    if not shares:
-        return CrossFit(preparation, tracks, {}, None, None)
     # One failed unit leaves none to hold out. The paper's recipe is too slow to repeat.
     shares = [set()] if len(shares) == 1 else shares[:1] if PAPER in names else shares
     jobs = [
@@ -71,17 +88,21 @@ def cross_fit(
         for name in names
         for number, share in enumerate(shares)
     ]
-    folder = folder and folder / _fingerprint(tracks, names, recipe)
-    models: dict[str, list[Model]] = {name: [] for name in names}
-    for job, state in zip(jobs, fit_all(jobs, workers, folder, progress), strict=True):
-        models[job.name].append(family_of(job.name).load(state))
-    crossed = _crossed(tracks, shares, models, recipe.seed) if shares[0] else None
-    reserved = None
-    if set_aside:
-        kept = [preparation.track(life) for life in lives if life.unit in set_aside]
-        cases = Cases.through_life(kept, recipe.seed)
-        reserved = HeldOut(cases, {name: cases.predictions(models[name]) for name in names})
-    return CrossFit(preparation, tracks, models, crossed, reserved)
+    return Plan(recipe, preparation, tracks, reserved, shares, jobs)
+
+
+def assemble(plan: Plan, states: Sequence[State]) -> CrossFit:
+    """From the fitted state of each of the plan's jobs."""
+    models: dict[str, list[Model]] = {}
+    for job, state in zip(plan.jobs, states, strict=True):
+        models.setdefault(job.name, []).append(family_of(job.name).load(state))
+    crossed = reserved = None
+    if any(plan.shares):
+        crossed = _crossed(plan.tracks, plan.shares, models, plan.recipe.seed)
+    if plan.reserved:
+        cases = Cases.through_life(plan.reserved, plan.recipe.seed)
+        reserved = HeldOut(cases, {name: cases.predictions(fits) for name, fits in models.items()})
+    return CrossFit(plan.preparation, plan.tracks, models, crossed, reserved)
 
 
 def _reserved_units(lives: Sequence[Life], recipe: Recipe) -> set[str]:
