@@ -1,0 +1,1 @@
+"""Survival models, and the scores of their forecasts, with censoring and delayed entry."""

@@ -1,0 +1,23 @@
+"""Calling lifelines so that a fit which fails becomes a sentence."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from lifelines.exceptions import ConvergenceError, StatError
+
+from prognostics.survival.lifetimes import UnsupportedError
+
+
+@contextmanager
+def converging(what: str) -> Iterator[None]:
+    # lifelines warns, with advice for a statistician, at trial steps that it then recovers from.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except (ConvergenceError, StatError, np.linalg.LinAlgError) as error:
+            raise UnsupportedError(
+                f"{what} has no solution for these lives: too few were watched at some ages, "
+                "or they are too much alike."
+            ) from error
