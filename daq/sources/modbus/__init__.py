@@ -1,0 +1,1 @@
+"""Modbus devices on a serial line or TCP: any register map, and our own control box."""

@@ -1,0 +1,299 @@
+"""The bench file's [[modbus]] devices, and the [cut] and [throttle] that they carry."""
+
+import os
+from collections import Counter
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from daq.bench.toml_file import Section
+from daq.channels import ENGINE, MOTOR, STANDARD, Channel, Role, check_name, standard_channel
+from daq.errors import InputError
+from daq.sources.modbus.values import Order, ValueType, encode_value, width
+from daq.units import Conversion, conversion
+from firmware_protocol.registers import CHANNELS, DEFAULT_BAUDRATE, DEFAULT_DEVICE_ID
+from firmware_protocol.rtu import BIT_TABLES, Table
+
+TCP_PORT = 502
+Address = Annotated[int, Field(ge=0, le=0xFFFF, strict=True)]
+DeviceId = Annotated[int, Field(ge=0, le=255, strict=True)]
+Place = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
+
+_BOX_EXTRAS = ("throttle", "ambient_temperature")
+_BOX_CHANNELS = {
+    "engine": (*ENGINE, *_BOX_EXTRAS),
+    "motor": (*MOTOR, "thrust", "torque", *_BOX_EXTRAS),
+}
+
+
+class Register(Section):
+    """One channel of a device.
+
+    A raw number that is not in `fault_values` goes through `scale` and `offset`, then the
+    `calibration` table, and is then in `units`, as is the `valid` range.
+    """
+
+    name: str
+    table: Table
+    address: Address
+    type: ValueType | None = None
+    order: Order = "ABCD"
+    bit: Annotated[int, Field(ge=0, le=15)] | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    calibration: tuple[tuple[float, float], ...] = ()
+    valid: tuple[float, float] | None = None
+    fault_values: tuple[float, ...] = ()
+    units: Annotated[str, Field(max_length=32, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    role: Role | None = None
+
+    @property
+    def value_type(self) -> ValueType:
+        return self.type or "bit"
+
+    @property
+    def end(self) -> int:
+        return self.address + width(self.value_type)
+
+    @property
+    def stored_units(self) -> str:
+        return STANDARD[self.name].units if self.name in STANDARD else self.units or ""
+
+    @property
+    def to_stored(self) -> Conversion:
+        return conversion(self.units or self.stored_units, self.stored_units)
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.table in BIT_TABLES:
+            if self.value_type != "bit" or self.bit is not None:
+                raise ValueError(f'a {self.table} is one bit: give type = "bit" and no `bit`')
+        elif self.type is None:
+            raise ValueError("a register needs its type: u16, i16, u32, i32, f32, f64 or bit")
+        elif (self.type == "bit") != (self.bit is not None):
+            raise ValueError('one bit of a register needs both type = "bit" and bit = 0 to 15')
+        if self.end > 0x10000:
+            raise ValueError(f"a {self.type} at {self.address} runs past the last address")
+        return self
+
+    @model_validator(mode="after")
+    def _check_meaning(self) -> Self:
+        try:
+            check_name(self.name)
+            conversion(self.units or self.stored_units, self.stored_units)
+        except InputError as error:
+            raise ValueError(str(error)) from error
+        if self.scale == 0:
+            raise ValueError("scale cannot be 0")
+        if self.valid and self.valid[0] >= self.valid[1]:
+            raise ValueError("valid is [lowest, highest]")
+        readings = sorted(reading for reading, _ in self.calibration)
+        if len(readings) == 1 or any(low == high for low, high in pairwise(readings)):
+            raise ValueError(
+                "calibration needs two or more [reading, true value] pairs that differ"
+            )
+        self.sentinels()
+        return self
+
+    def sentinels(self) -> set[bytes]:
+        """The `fault_values` as big-endian bytes. An i16 may give one as 0x8000 or -32768."""
+        type = self.value_type
+        unsigned: dict[ValueType, ValueType] = {"i16": "u16", "i32": "u32"}
+        return {
+            encode_value(value, unsigned.get(type, type) if value > 0 else type, "ABCD")
+            for value in self.fault_values
+        }
+
+
+class Device(Section):
+    """One [[modbus]] table. With `host`, `port` is the TCP port."""
+
+    port: Place | Annotated[int, Field(ge=1, le=0xFFFF, strict=True)] | None = None
+    host: Place | None = None
+    baudrate: Annotated[int, Field(ge=300, le=4_000_000)] = DEFAULT_BAUDRATE
+    parity: Literal["N", "E", "O"] = "N"
+    stopbits: Literal[1, 2] = 1
+    device_id: DeviceId = DEFAULT_DEVICE_ID
+    timeout_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
+    never_later_than_s: Annotated[float, Field(gt=0)] | None = None
+    map: Literal["control-box"] | None = None
+    only: tuple[str, ...] = ()
+    channels: tuple[Register, ...] = ()
+
+    @property
+    def tcp_port(self) -> int:
+        return self.port if isinstance(self.port, int) else TCP_PORT
+
+    @property
+    def line_name(self) -> str:
+        return f"{self.host}:{self.tcp_port}" if self.host else str(self.port)
+
+    @property
+    def line_key(self) -> str:
+        """The same for two names of one serial port."""
+        return self.line_name if self.host else os.path.realpath(self.line_name)
+
+    @property
+    def name(self) -> str:
+        return f"{self.line_name} device {self.device_id}"
+
+    def channel_names(self, kind: str) -> tuple[str, ...]:
+        if not self.map:
+            return tuple(register.name for register in self.channels)
+        return tuple(name for name in CHANNELS if name in (self.only or _BOX_CHANNELS[kind]))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.port, str) == bool(self.host):
+            raise ValueError(
+                'give port = "/dev/..." for a serial line, or host = "..." for Modbus TCP, '
+                "where port is a number"
+            )
+        if self.host and self.host.count(":") == 1:
+            raise ValueError("give the TCP port apart from the host, as port = 502")
+        if not self.host and not 1 <= self.device_id <= 247:
+            raise ValueError("device_id is 1 to 247 on a serial line")
+        if self.map and self.channels:
+            raise ValueError("give either map or channels. To record part of the map, use `only`")
+        if self.only and not self.map:
+            raise ValueError('`only` chooses among the channels of map = "control-box"')
+        if unknown := [name for name in self.only if name not in CHANNELS]:
+            raise ValueError(f"the box has no {unknown[0]!r}. It has {', '.join(CHANNELS)}")
+        if self.never_later_than_s and self.never_later_than_s < self.timeout_s:
+            raise ValueError("never_later_than_s cannot be less than timeout_s")
+        return self
+
+
+class Target(Section):
+    """A coil or holding register to write. `port` or `host` is needed where IDs repeat."""
+
+    device_id: DeviceId = DEFAULT_DEVICE_ID
+    port: Place | int | None = None
+    host: Place | None = None
+    table: Literal["coil", "holding"] = "holding"
+    address: Address
+    type: Literal["u16", "i16", "u32", "i32", "f32", "f64"] = "u16"
+    order: Order = "ABCD"
+
+    def encode(self, value: float) -> bytes:
+        if self.table == "coil" and value not in (0, 1):
+            raise ValueError(f"a coil is 0 or 1, not {value:g}")
+        return encode_value(value, self.type, self.order)
+
+
+class Cut(Target):
+    """`value` stops the unit. `daq reset` writes `reset_value`: 0, or 1 where `value` is 0."""
+
+    value: float
+    reset_value: float | None = None
+
+    @property
+    def released(self) -> float:
+        return float(self.value == 0) if self.reset_value is None else self.reset_value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.encode(self.value) == self.encode(self.released):
+            raise ValueError("value and reset_value must differ")
+        return self
+
+
+class Watchdog(Section):
+    """The device's own timer. Throttle writes feed it, as does `value` at `address` if given."""
+
+    timeout_s: Annotated[float, Field(ge=0.3)]
+    table: Literal["coil", "holding"] = "holding"
+    address: Address | None = None
+    value: Address = 1
+
+
+class Throttle(Target):
+    """`range` is what to write for 0% and 100%, and `safe` what to write when it is not held."""
+
+    range: tuple[float, float]
+    safe: float
+    watchdog: Watchdog | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.watchdog is None:
+            raise ValueError(
+                "this throttle would stay open if the daemon died. Turn on the device's own "
+                "watchdog, and name it here: watchdog = { timeout_s = 1.0 }"
+            )
+        if self.table == "coil":
+            raise ValueError("a throttle is a holding register")
+        if self.encode(self.range[0]) == self.encode(self.range[1]):
+            raise ValueError("range is [value at 0%, value at 100%]")
+        if (self.safe - self.range[0]) / (self.range[1] - self.range[0]) > 0.5:
+            raise ValueError("safe is nearer to full throttle than to closed. Is range reversed?")
+        self.encode(self.safe)
+        return self
+
+
+class ModbusSections(Section):
+    modbus: tuple[Device, ...] = ()
+    cut: Cut | None = None
+    throttle: Throttle | None = None
+
+    def modbus_channels(self, kind: str) -> list[Channel]:
+        names = [name for device in self.modbus for name in self.names_of(device, kind)]
+        units = {each.name: each.stored_units for each in self._registers()}
+        channels = (standard_channel(name, names) for name in names)
+        return [each._replace(units=units.get(each.name, each.units)) for each in channels]
+
+    def names_of(self, device: Device, kind: str) -> tuple[str, ...]:
+        """A device's channels. The box leaves to another device any that the latter names."""
+        taken = {each.name for each in self._registers()} if device.map and not device.only else ()
+        return tuple(name for name in device.channel_names(kind) if name not in taken)
+
+    def stated_roles(self) -> dict[str, Role]:
+        return {each.name: each.role for each in self._registers() if each.role}
+
+    def device_of(self, target: Target) -> Device:
+        """The device that an output is on. On the only line, it needs no [[modbus]] table."""
+        near = [
+            device
+            for device in self.modbus
+            if target.port in (None, device.port) and target.host in (None, device.host)
+        ]
+        named = [device for device in near if device.device_id == target.device_id]
+        if len({device.line_key for device in named or near}) != 1:
+            raise ValueError(
+                f"device {target.device_id} of [{type(target).__name__.lower()}] is not on exactly "
+                "one [[modbus]] line. Give it the `port` or `host` of one"
+            )
+        bare = {"device_id": target.device_id, "map": None, "only": (), "channels": ()}
+        return named[0] if named else near[0].model_copy(update=bare)
+
+    def _registers(self) -> list[Register]:
+        return [register for device in self.modbus for register in device.channels]
+
+    @model_validator(mode="after")
+    def _check_modbus(self) -> Self:
+        if sum(bool(device.map) for device in self.modbus) > 1:
+            raise ValueError("a bench has at most one control box")
+        for name, count in Counter(each.name for each in self._registers()).items():
+            if count > 1:
+                raise ValueError(f"{count} Modbus channels are named {name}")
+        driven = [self.device_of(target) for target in (self.cut, self.throttle) if target]
+        if any(device.map for device in driven):
+            raise ValueError("the control box has its own cut and throttle. Remove their tables")
+        lines: dict[str, list[Device]] = {}
+        for device in self.modbus:
+            if not (device.map or device.channels or device in driven):
+                raise ValueError(f'{device.name} needs channels, or map = "control-box"')
+            lines.setdefault(device.line_key, []).append(device)
+        for devices in lines.values():
+            _check_line(devices)
+        return self
+
+
+def _check_line(devices: list[Device]) -> None:
+    line = devices[0].line_name
+    if len({(device.baudrate, device.parity, device.stopbits) for device in devices}) > 1:
+        raise ValueError(f"the devices on {line} must share one baudrate, parity and stopbits")
+    for device_id, count in Counter(device.device_id for device in devices).items():
+        if count > 1:
+            raise ValueError(f"{count} [[modbus]] tables on {line} have device_id {device_id}")
