@@ -15,7 +15,10 @@ TimeUnits = Literal["s", "cycle"]
 
 @dataclass(frozen=True, kw_only=True)
 class RunHeader:
-    """The facts that the maker of a run states. `started_at` is ISO 8601 in UTC."""
+    """The facts that the maker of a run states. Times are ISO 8601 in UTC.
+
+    The last three are an import's: when it was made, and the name and hash of the log.
+    """
 
     run_id: str
     recorded_unit: str
@@ -31,6 +34,9 @@ class RunHeader:
     bench_file: str = ""
     calibration: str = ""
     software_version: str = __version__
+    imported_at: str | None = None
+    source_file: str | None = None
+    source_sha256: str | None = None
 
 
 @dataclass(frozen=True)
