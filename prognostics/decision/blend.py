@@ -30,6 +30,12 @@ class Blend:
     def forecast(self, cases: Cases, widening: Floats | float = 1.0) -> Forecast:
         """One row for each of the cases' rows, with the tracks end to end."""
         predictions = np.array([cases.predictions(models) for models in self.members.values()])
+        return self.combine(cases, predictions, widening)
+
+    def combine(
+        self, cases: Cases, predictions: Floats, widening: Floats | float = 1.0
+    ) -> Forecast:
+        """From one row of predictions for each member."""
         estimates = cases.estimates(predictions, self.weights, self.calibration.rul_cap)
         return self.calibration.forecast(estimates, widening)
 

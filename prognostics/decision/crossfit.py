@@ -42,6 +42,7 @@ class CrossFit:
 
     preparation: Preparation
     tracks: list[Track]
+    shares: list[set[str]]
     models: dict[str, list[Model]]
     crossed: HeldOut | None
     reserved: HeldOut | None
@@ -102,7 +103,7 @@ def assemble(plan: Plan, states: Sequence[State]) -> CrossFit:
     if plan.reserved:
         cases = Cases.through_life(plan.reserved, plan.recipe.seed)
         reserved = HeldOut(cases, {name: cases.predictions(fits) for name, fits in models.items()})
-    return CrossFit(plan.preparation, plan.tracks, models, crossed, reserved)
+    return CrossFit(plan.preparation, plan.tracks, plan.shares, models, crossed, reserved)
 
 
 def _reserved_units(lives: Sequence[Life], recipe: Recipe) -> set[str]:

@@ -97,7 +97,7 @@ class Familiar:
 
     def _check_conditions(self, track: Track, preparation: Preparation, caveats: Caveats) -> None:
         recent = track.life.age >= track.age[-RECENT_STEPS:][0] - track.step
-        needed = dict(zip(preparation.basis.names, preparation.depends.any(axis=1), strict=True))
+        needed = dict(zip(preparation.basis.names, map(any, preparation.depends), strict=True))
         for name, (low, high) in self.condition_ranges.items():
             values = track.life.table([name])[recent, 0]
             values = values[~np.isnan(values)]

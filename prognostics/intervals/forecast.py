@@ -17,6 +17,7 @@ class Forecast:
     upper: Floats
     quantiles: Floats
 
-    def chance_of_lasting(self, mission: float) -> Floats:
+    def chance_of_lasting(self, mission: float | Floats) -> Floats:
         """The probability that more than `mission` remains. It is never quite 0 or 1."""
-        return np.array([1 - np.interp(mission, row, LEVELS) for row in self.quantiles])
+        pairs = zip(np.broadcast_to(mission, self.rul.shape), self.quantiles, strict=True)
+        return np.array([1 - np.interp(length, row, LEVELS) for length, row in pairs])

@@ -9,7 +9,7 @@ from prognostics.intervals.estimates import Estimates, Outcomes
 
 LEVELS = np.concatenate([[0.002, 0.01, 0.025], np.linspace(0.05, 0.95, 19), [0.975, 0.99, 0.998]])
 LOWER, MIDDLE, UPPER = 3, 12, 21
-# Nine in ten lives lie within a factor of 2.3 of the expected one.
+# Nine in ten lives lie within a factor of 2.5 of the expected one.
 PRIOR_LOG_SPREAD = 0.5
 _PRIOR_UNITS = 2
 _PRIOR_FREEDOM = 8

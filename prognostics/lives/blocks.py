@@ -15,6 +15,7 @@ from prognostics.lives.life import BLOCK_S
 
 # A table has one row per block: its end time, its span, then each channel in the header's order.
 TIME, SPAN, FIRST_CHANNEL = 0, 1, 2
+_FILTERED_RECORDS = 5  # per block: where there are fewer, each is already a summary
 _BATCH_VALUES = 1 << 22
 _CACHE_FOLDER = Path(".cache", "blocks-1")
 
@@ -61,6 +62,8 @@ class _Condenser:
         self._in_cycles = run.header.time_units == "cycle"
         self._clock = OperatingClock(run.header.rate_hz)
         self._turned_s = 0.0
+        self._filters = not self._in_cycles and run.header.rate_hz * BLOCK_S >= _FILTERED_RECORDS
+        self._last_two: dict[str, Floats] = {}
         self._parts: list[tuple[Floats, Floats, Floats, Floats]] = []
 
     def add(self, records: Records) -> None:
@@ -76,11 +79,20 @@ class _Condenser:
         firsts, lasts = _edges(block)
         sums, counts = [np.add.reduceat(span, firsts)], []
         for name in self._names:
-            values = records.values[name][turning]
+            values = self._despiked(name, records.values[name])[turning]
             valid = np.isfinite(values)
             sums.append(np.add.reduceat(np.where(valid, values, 0), firsts, dtype=np.float64))
             counts.append(np.add.reduceat(valid, firsts, dtype=np.float64))
         self._parts.append((block[firsts], time[lasts], np.array(sums).T, np.array(counts).T))
+
+    def _despiked(self, name: str, values: Floats) -> Floats:
+        """A trailing median of three, so that one wild record does not move a block's mean."""
+        if not self._filters:
+            return values
+        padded = np.concatenate([self._last_two.get(name, values[[0, 0]]), values])
+        self._last_two[name] = padded[-2:].copy()
+        low, high = np.minimum(padded[:-2], padded[1:-1]), np.maximum(padded[:-2], padded[1:-1])
+        return np.where(np.isnan(low), values, np.clip(values, low, high))
 
     def table(self) -> Floats:
         if not self._parts or not self._names:

@@ -12,6 +12,7 @@ _LAST_STRETCH = 17
 _LATE_WEIGHT = 0.03
 _MIN_EXPLAINED = 0.03
 _SCATTER_PENALTY = 30.0
+_LEAST_SCATTER = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Healthy:
 
     level: Floats
     scatter: Floats
-    least_scatter: Floats
+    typical_scatter: Floats
 
     def expected(self, terms: Floats) -> Floats:
         return _apply(self.level, terms)
 
     def departure(self, terms: Floats, values: Floats) -> Floats:
-        scatter = np.maximum(_apply(self.scatter, terms), self.least_scatter)
+        scatter = np.maximum(_apply(self.scatter, terms), _LEAST_SCATTER * self.typical_scatter)
         return np.asarray((values - self.expected(terms)) / scatter)
 
     @property
@@ -55,8 +56,10 @@ def fit_healthy(sample: Sample, values: Floats) -> tuple[Healthy, np.ndarray]:
         regression = shared if valid.all() else _Regression(sample.where(valid))
         if (fit := regression.fit(column[valid])) is not None:
             fits[index] = fit
-    level, scatter, least = (np.array([fit[part] for fit in fits.values()]).T for part in range(3))
-    return Healthy(level, scatter, least), np.array(list(fits), int)
+    level, scatter, typical = (
+        np.array([fit[part] for fit in fits.values()]).T for part in range(3)
+    )
+    return Healthy(level, scatter, typical), np.array(list(fits), int)
 
 
 def _apply(coefficients: Floats, terms: Floats) -> Floats:
@@ -99,7 +102,7 @@ class _Regression:
         slopes = _ridge(self._opening_gram, self._opening.T @ size, _SCATTER_PENALTY)
         scatter = np.append(slopes * level[:-1].any(), typical)
         scatter[-1] -= self._middle @ scatter[:-1]
-        return level, scatter, 0.3 * typical
+        return level, scatter, typical
 
     def _level(self, values: Floats) -> Floats:
         mean = values[self._early].mean()

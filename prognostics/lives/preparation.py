@@ -89,6 +89,11 @@ class Preparation:
         spread = np.maximum(_root_mean_square(signals[early]), 0.02 * _root_mean_square(signals))
         return replace(self, spread=np.where(spread > 0, spread, 1))
 
+    @property
+    def sizes(self) -> Floats:
+        """One unit of each signal, in the channel's units or as a step in its logarithm."""
+        return self.spread * self.healthy.typical_scatter
+
     def track(self, life: Life) -> Track:
         standard = self.basis.standardised(life)
         terms = self.basis.terms(standard, self.basis.past_load(life))
@@ -158,7 +163,7 @@ def _depends(basis: Basis, healthy: Healthy, standard: Floats, past_load: Floats
     for known in ~np.eye(len(basis.names), dtype=bool):
         guessed = healthy.expected(basis.terms(standard * known, past_load))
         shifts.append(_root_mean_square(healthy.departure(terms, guessed)))
-    return np.reshape(shifts, (len(basis.names), len(healthy.least_scatter))) > 1
+    return np.reshape(shifts, (len(basis.names), len(healthy.typical_scatter))) > 1
 
 
 def _root_mean_square(values: Floats) -> Floats:

@@ -10,6 +10,7 @@ from daq.store.history import LifeRecord, Stint, UnitHistory
 from daq.store.records import Floats
 from daq.store.store import Store
 from prognostics.lives.blocks import FIRST_CHANNEL, SPAN, TIME, BlockTables
+from prognostics.lives.derived import with_derived
 from prognostics.lives.life import Life
 
 
@@ -28,7 +29,7 @@ def read_life(tables: BlockTables, history: UnitHistory, record: LifeRecord) -> 
     # A history in cycles may have been imported again when it had grown.
     blocks = blocks[np.unique(blocks[:, 0], return_index=True)[1]]
     age, span, start, run_time, *values = np.ascontiguousarray(blocks.T)
-    return Life(
+    life = Life(
         unit=history.unit,
         kind=history.kind,
         unit_type=history.unit_type,
@@ -46,6 +47,7 @@ def read_life(tables: BlockTables, history: UnitHistory, record: LifeRecord) -> 
         left_out=tuple(name for name in channels if name not in used),
         stints=tuple(record.stints),
     )
+    return with_derived(life)
 
 
 def _channels(history: UnitHistory, stints: list[Stint]) -> dict[str, Channel]:

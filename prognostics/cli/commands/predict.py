@@ -1,0 +1,71 @@
+"""`prognostics predict`."""
+
+import contextlib
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from daq.program import json_option, print_json, store_option
+from prognostics.cli.options import POSITIVE, mission_option, unit_option
+
+SHORT_STATUS = 3
+
+
+@click.command("predict")
+@click.argument("model", type=click.Path(path_type=Path))
+@unit_option
+@mission_option
+@click.option(
+    "--fail-below",
+    type=POSITIVE,
+    metavar="HOURS",
+    help=f"Exit with status {SHORT_STATUS} if a lower bound is below this, or an answer is withheld.",
+)
+@click.option(
+    "--follow",
+    "following",
+    is_flag=True,
+    help="Keep scoring as records arrive, until Ctrl-C or --fail-below. With --json, a line each time.",
+)
+@click.option(
+    "--every",
+    "every_s",
+    type=POSITIVE,
+    default=10,
+    metavar="S",
+    show_default=True,
+    help="Seconds between scorings, with --follow.",
+)
+@store_option
+@json_option
+def command(
+    model: Path,
+    units: tuple[str, ...],
+    mission: float | None,
+    fail_below: float | None,
+    following: bool,
+    every_s: float,
+    store_path: Path,
+    as_json: bool,
+) -> None:
+    """Give each unit's remaining life, most urgent first."""
+    from daq.store.store import Store
+    from prognostics.cli.fleet_table import print_fleet
+    from prognostics.decision.predictor import Predictor
+    from prognostics.decision.scoring import follow, score_store
+
+    predictor = Predictor.load(model)
+    if following:
+        scorings = follow(predictor, store_path, units, mission, every_s)
+    else:
+        scorings = iter([score_store(predictor, Store(store_path), units, mission)])
+    with contextlib.suppress(*[KeyboardInterrupt] * following):
+        for answers in scorings:
+            if as_json:
+                print_json([asdict(answer) for answer in answers])
+            else:
+                print_fleet(predictor, answers, mission)
+            if fail_below and (short := [a.unit for a in answers if a.falls_short_of(fail_below)]):
+                click.echo(f"Not sure to last {fail_below:g}: {', '.join(short)}.", err=True)
+                raise SystemExit(SHORT_STATUS)

@@ -1,0 +1,184 @@
+"""One answer for each unit: how long it has left, how sure that is, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from daq.store.records import Floats
+from prognostics.decision.cases import Cases
+from prognostics.decision.familiar import Caveats
+from prognostics.decision.predictor import Predictor
+from prognostics.health.summary import summarise
+from prognostics.lives.fleet import Sort
+from prognostics.lives.life import Life
+from prognostics.lives.track import Track
+
+_MOST_SENSORS = 3
+_LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Ages and lives are in `life_unit`. A withheld answer has None for them, and `notes` say why.
+
+    `interval` names what the 90% interval rests on. `sensors` are those that take the most off
+    the estimate, or that are behind a decline in health. An estimate at `rul_cap` means at least
+    that. `extrapolated_time_to_limit` stands in where no unit has failed yet.
+    """
+
+    unit: str
+    life_unit: str
+    age: float
+    rul: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    interval: str | None = None
+    rul_cap: float | None = None
+    mission_probability: float | None = None
+    health: float | None = None
+    health_status: str = "unknown"
+    extrapolated_time_to_limit: float | None = None
+    sensors: list[str] = field(default_factory=list)
+    in_service: bool = True
+    simulated: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def falls_short_of(self, life: float) -> bool:
+        """Whether a unit in service cannot be trusted for so long. A withheld answer cannot."""
+        return self.in_service and (self.lower is None or self.lower < life)
+
+
+def mismatch(predictor: Predictor, life: Life) -> str | None:
+    """Why the model cannot speak for this unit at all."""
+    if not len(life.age):
+        return "it has no time recorded while it turned"
+    sort = Sort.of(life)
+    # Where either type was never stated, the channels have to tell.
+    if not (sort.unit_type and predictor.sort.unit_type):
+        sort = replace(sort, unit_type=predictor.sort.unit_type)
+    if sort != predictor.sort:
+        return f"it is a {Sort.of(life)}, and the model is for a {predictor.sort}"
+    trained = predictor.preparation.units
+    for name, channel in life.channels.items():
+        if channel.units != trained.get(name, channel.units):
+            return f"its {name} is in {channel.units!r}, and the model's is in {trained[name]!r}"
+    if not life.channels.keys() & set(predictor.preparation.signal_names):
+        wanted = ", ".join(predictor.preparation.signal_names)
+        return f"it has none of the model's sensors ({wanted})"
+    return None
+
+
+def answer_fleet(
+    predictor: Predictor, lives: Sequence[Life], mission: float | None = None
+) -> list[Answer]:
+    """An answer for each life, most urgent first."""
+    answers, tracks = [], []
+    for life in lives:
+        if why := mismatch(predictor, life):
+            answers.append(replace(_bare(life), notes=[f"Withheld: {why}."]))
+        else:
+            tracks.append(track_of(predictor, life))
+    healths = [_with_health(predictor, track) for track in tracks]
+    answers += _with_life(predictor, tracks, healths, mission)
+    return sorted(answers, key=_urgency)
+
+
+def track_of(predictor: Predictor, life: Life) -> Track:
+    """The life as this predictor's models see it."""
+    familiar = predictor.familiar
+    return predictor.preparation.track(familiar.without_stuck(life) if familiar else life)
+
+
+def _bare(life: Life) -> Answer:
+    in_service = life.outcome == "running"
+    return Answer(
+        life.unit, life.life_unit, life.end_age, in_service=in_service, simulated=life.simulated
+    )
+
+
+def _with_health(predictor: Predictor, track: Track) -> Answer:
+    health = summarise(predictor.health, track)
+    answer = replace(
+        _bare(track.life),
+        health=health.health,
+        health_status=health.status,
+        sensors=[cause.channel for cause in health.channels[:_MOST_SENSORS]],
+    )
+    if predictor.blend:
+        return answer
+    time_to_limit = health.extrapolated_time_to_limit
+    return replace(answer, extrapolated_time_to_limit=time_to_limit, notes=health.notes)
+
+
+def _with_life(
+    predictor: Predictor, tracks: list[Track], answers: list[Answer], mission: float | None
+) -> list[Answer]:
+    blend, familiar = predictor.blend, predictor.familiar
+    if not (blend and familiar and tracks):
+        return answers
+    caveats = [familiar.caveats(track, predictor.preparation) for track in tracks]
+    cases = Cases(tracks, [np.array([len(track) - 1]) for track in tracks], [False] * len(tracks))
+    forecast = blend.forecast(cases, np.array([each.widening for each in caveats]))
+    effects, rul_cap = blend.explain(tracks), predictor.recipe.rul_cap
+    unseens = list(map(_unseen, tracks, caveats))
+    chances = forecast.chance_of_lasting((mission or 0) + np.array(unseens))
+    completed = []
+    for row, (track, answer, caveat, unseen) in enumerate(
+        zip(tracks, answers, caveats, unseens, strict=True)
+    ):
+        if caveat.withheld:
+            completed.append(
+                replace(
+                    answer, health=None, health_status="unknown", sensors=[], notes=caveat.notes
+                )
+            )
+            continue
+        rul = max(float(forecast.rul[row]) - unseen, 0)
+        lower = 0 if caveat.may_fail_now else max(float(forecast.lower[row]) - 2 * unseen, 0)
+        chance = None
+        if mission is not None and _can_judge(mission + unseen, rul_cap, caveat):
+            chance = float(chances[row])
+        completed.append(
+            replace(
+                answer,
+                rul=rul,
+                lower=float(lower),
+                upper=float(forecast.upper[row]),
+                interval=blend.calibration.basis,
+                rul_cap=rul_cap,
+                mission_probability=chance,
+                sensors=_costliest(track, effects[row]) or answer.sensors,
+                notes=caveat.notes,
+            )
+        )
+    return completed
+
+
+def _unseen(track: Track, caveats: Caveats) -> float:
+    """Hours entered in the ledger since the last record. They were used up all the same."""
+    unseen = track.end_age - float(track.age[-1])
+    if unseen <= track.step:
+        return 0.0
+    caveats.notes.append(f"Less {unseen:.4g} unrecorded {track.life.life_unit} since its last run.")
+    return unseen
+
+
+def _can_judge(mission: float, rul_cap: float | None, caveats: Caveats) -> bool:
+    if rul_cap is not None and mission >= rul_cap:
+        caveats.notes.append(f"No chance is given for a mission past the model's cap, {rul_cap:g}.")
+        return False
+    return not caveats.may_fail_now
+
+
+def _costliest(track: Track, effects: Floats) -> list[str]:
+    least = max(_LEAST_SHARE * np.abs(effects).max(), track.step / 2)
+    return [
+        track.signal_names[i] for i in np.argsort(effects)[:_MOST_SENSORS] if -effects[i] > least
+    ]
+
+
+def _urgency(answer: Answer) -> tuple[bool, float, float, float, str]:
+    """A withheld answer comes first: nobody knows that the unit is safe."""
+    lower, rul = (-1 if value is None else value for value in (answer.lower, answer.rul))
+    return not answer.in_service, lower, rul, answer.health or 0, answer.unit

@@ -1,0 +1,75 @@
+"""Training a predictor, in the way that suits the number of failures."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from daq import __version__
+from daq.errors import InputError
+from prognostics.decision.blend import fit_blend
+from prognostics.decision.crossfit import CrossFit, cross_fit
+from prognostics.decision.familiar import Familiar
+from prognostics.decision.predictor import Predictor
+from prognostics.decision.recipe import Recipe
+from prognostics.decision.validation import Validation
+from prognostics.health.fitting import fit_health
+from prognostics.lives.fleet import Sort, check_alike
+from prognostics.lives.life import Life
+from prognostics.lives.splits import failed_units
+from prognostics.models.fitting import Progress
+from prognostics.models.names import BASELINE, members_of
+
+_EXPLAINED_LIVES = 24
+
+
+def train(
+    lives: Sequence[Life],
+    recipe: Recipe,
+    path: Path | None = None,
+    progress: Progress | None = None,
+) -> Predictor:
+    """With a `path`, write the model file there; after an interruption, the same call resumes."""
+    check_alike(lives)
+    if path and not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write the model in.")
+    folder = path and path.with_name(f".{path.name}.training")
+    names = list(dict.fromkeys([*members_of(recipe.model), BASELINE]))
+    predictor = predictor_of(
+        cross_fit(lives, names, recipe, folder=folder, progress=progress), lives, recipe
+    )
+    if path and folder:
+        predictor.save(path)
+        shutil.rmtree(folder, ignore_errors=True)
+    return predictor
+
+
+def predictor_of(fit: CrossFit, lives: Sequence[Life], recipe: Recipe) -> Predictor:
+    """From a cross-fit of `lives` that holds the recipe's members and the baseline."""
+    runs: dict[str, list[str]] = {}
+    for life in lives:
+        runs.setdefault(life.unit, []).extend(stint.run.header.run_id for stint in life.stints)
+    predictor = Predictor(
+        recipe,
+        Sort.of(lives[0]),
+        datetime.now(UTC).isoformat(timespec="seconds"),
+        __version__,
+        runs,
+        failed_units(lives),
+        fit.preparation,
+        fit_health(fit.tracks, fit.preparation),
+    )
+    if not fit.models:
+        return predictor
+    blend = fit_blend(fit, recipe)
+    failed = [track for track in fit.tracks if track.failed][:_EXPLAINED_LIVES]
+    worn = [track.until(1 + int(0.85 * len(track))) for track in failed]
+    return replace(
+        predictor,
+        blend=blend,
+        familiar=Familiar.fit(fit.tracks, np.abs(blend.explain(worn)).mean(axis=0)),
+        validation=Validation.of(blend, fit.crossed, fit.shares) if fit.crossed else None,
+    )
