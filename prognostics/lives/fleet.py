@@ -42,16 +42,21 @@ def known_units(store: Store, wanted: Collection[str]) -> list[str]:
     return [units[unit.lower()] for unit in wanted] or list(units.values())
 
 
+def chosen_units(store: Store, unit_type: str | None, exclude: Collection[str]) -> list[str]:
+    """The units of a type or kind, or of any, less the excluded ones."""
+    excluded = known_units(store, exclude) if exclude else []
+    units = [unit for unit in known_units(store, ()) if unit not in excluded]
+    if unit_type is None:
+        return units
+    histories = map(store.history, units)
+    return [each.unit for each in histories if unit_type in (each.unit_type, each.kind)]
+
+
 def read_fleet(
     store: Store, unit_type: str | None = None, exclude: Collection[str] = ()
 ) -> list[Life]:
     """The recorded lives to learn from, all of one sort."""
-    excluded = known_units(store, exclude) if exclude else []
-    units = [unit for unit in known_units(store, ()) if unit not in excluded]
-    if unit_type is not None:
-        # A unit with no stated type is chosen by its kind.
-        histories = map(store.history, units)
-        units = [each.unit for each in histories if unit_type == (each.unit_type or each.kind)]
+    units = chosen_units(store, unit_type, exclude)
     lives = [life for life in read_lives(store, units) if len(life.age)]
     if not lives:
         which = "" if unit_type is None else f" of type {unit_type}"

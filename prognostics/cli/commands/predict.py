@@ -20,13 +20,13 @@ SHORT_STATUS = 3
     "--fail-below",
     type=POSITIVE,
     metavar="HOURS",
-    help=f"Exit with status {SHORT_STATUS} if a lower bound is below this, or an answer is withheld.",
+    help=f"Exit with status {SHORT_STATUS} if a lower bound is below this, or is withheld.",
 )
 @click.option(
     "--follow",
     "following",
     is_flag=True,
-    help="Keep scoring as records arrive, until Ctrl-C or --fail-below. With --json, a line each time.",
+    help="Keep scoring as records arrive. With --json, print a line each time.",
 )
 @click.option(
     "--every",
