@@ -75,6 +75,10 @@ def alarms(status: Status) -> list[Notice]:
     return limits + [Notice("warn", text) for text in status["alarms"]]
 
 
+def event_notice(when: str, kind: str, text: str) -> Notice:
+    return Notice({"cut": "cut", "alarm": "warn"}.get(kind, "ok"), f"{when}  {text}")
+
+
 def health(status: Status) -> list[Notice]:
     """One line for each link, and one for the disk."""
     lines = []
@@ -106,3 +110,15 @@ def plan_text(plan: "Plan") -> str:
         f"{plan.steps:,} steps, {duration_text(plan.duration_s)}{waits}, "
         f"up to {plan.peak_percent:g}% throttle, {plan.spin_ups:,} spin-ups"
     )
+
+
+def throttle_block(status: Status) -> str:
+    """Why the throttle cannot be opened just now, or nothing."""
+    safety = status["safety"]
+    if safety["cut"]:
+        return "Reset the cut first."
+    if status["unit"] is None:
+        return "Arm a unit first."
+    if safety["profile"] and safety["profile"]["state"] == "running":
+        return "A profile holds the throttle."
+    return ""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from daq.channels import NAME_PATTERN
 from daq.errors import InputError
-from daq.safety.rules import Table
+from daq.safety.rules import Number, Table
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Until(Table):
     """A condition to wait for. The profile stops if `timeout_s` passes first."""
 
     channel: str
-    below: float | None = None
-    above: float | None = None
-    timeout_s: float = 3600.0
+    below: Number | None = None
+    above: Number | None = None
+    timeout_s: Number = 3600.0
 
     def __post_init__(self) -> None:
         if not NAME_PATTERN.fullmatch(self.channel):
@@ -45,12 +45,12 @@ class Step(Table):
     The first `settle_s` of the hold, by default half of it, stay out of the step's means.
     """
 
-    throttle: float
+    throttle: Number
     name: str = ""
-    ramp_s: float = 0.0
+    ramp_s: Number = 0.0
     until: Until | None = None
-    hold_s: float = 0.0
-    settle_s: float | None = None
+    hold_s: Number = 0.0
+    settle_s: Number | None = None
 
     def __post_init__(self) -> None:
         if len(self.name) > 64 or not self.name.isprintable():

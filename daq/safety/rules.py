@@ -5,7 +5,16 @@ These are plain dataclasses that pydantic can validate, so the sampler need not 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+
+class _Strict:
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return {**handler(source), "strict": True}
+
+
+# Without this, `cut_above = true` would be a limit of 1.
+Number = Annotated[float, _Strict()]
 
 
 class Table:
@@ -19,11 +28,11 @@ class Limit(Table):
     """Thresholds on one channel, in its stored units. `hold_s` is how long one may be exceeded."""
 
     channel: str
-    warn_above: float | None = None
-    warn_below: float | None = None
-    cut_above: float | None = None
-    cut_below: float | None = None
-    hold_s: float = 0.0
+    warn_above: Number | None = None
+    warn_below: Number | None = None
+    cut_above: Number | None = None
+    cut_below: Number | None = None
+    hold_s: Number = 0.0
     active: Literal["always", "running"] = "always"
 
     def __post_init__(self) -> None:
@@ -47,10 +56,10 @@ class Limit(Table):
 class Safety(Table):
     """How the throttle moves, and how long the daemon holds it open without evidence."""
 
-    slew_percent_per_s: float = 25.0
-    lost_after_s: float = 1.0
-    start_grace_s: float = 1.5
-    deadband_percent: float = 5.0
+    slew_percent_per_s: Number = 25.0
+    lost_after_s: Number = 1.0
+    start_grace_s: Number = 1.5
+    deadband_percent: Number = 5.0
 
     def __post_init__(self) -> None:
         for key in ("slew_percent_per_s", "lost_after_s", "start_grace_s"):

@@ -1,0 +1,112 @@
+"""The one connection to the daemon that all open pages share."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from daq.dashboard.wording import fault_text
+from daq.errors import DeviceError, PropbenchError
+from daq.service.client import Client, LogEntry, Status
+from daq.store.records import Records
+
+HISTORY_S = 120.0
+_POLL_S = 1 / 15
+_IDLE_POLL_S = 0.5
+_LOG_POLL_S = 0.5
+_LOG_ENTRIES = 12
+_SILENT_AFTER_S = 0.5
+
+
+class Feed:
+    """Follows the daemon. `status` is the last one heard, and `problem` says if it is not fresh."""
+
+    def __init__(self, bench: str | None) -> None:
+        self.status: Status | None = None
+        self.log: list[LogEntry] = []
+        self._bench = bench
+        self._client = Client(bench, timeout_s=_SILENT_AFTER_S)
+        self._problem = ""
+        self._heard_s = self._log_read_s = self._watched_s = -math.inf
+        self._names: tuple[str, ...] = ()
+        self._history: deque[list[float]] = deque()
+        self._polled, self._watched = asyncio.Event(), asyncio.Event()
+        # A thread of its own, so that no slow request or read of the store is ahead of a poll.
+        self._thread = ThreadPoolExecutor(1)
+
+    @property
+    def problem(self) -> str:
+        if self.status is None:
+            return self._problem or "Looking for the daemon."
+        silent_s = time.monotonic() - self._heard_s
+        if self._problem or silent_s > _SILENT_AFTER_S + _IDLE_POLL_S:
+            return f"The daemon has not answered for {silent_s:.0f} s. The values shown are old."
+        return ""
+
+    async def next_poll(self) -> None:
+        """Wait for fresh values, but not for so long that their absence goes unnoticed."""
+        self._watched_s = time.monotonic()
+        self._watched.set()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._polled.wait(), _SILENT_AFTER_S / 2)
+
+    async def request(self, verb: str, **arguments: object) -> dict[str, Any]:
+        """Send a command from a new thread, so that a cut never queues behind anything."""
+        thread = ThreadPoolExecutor(1)
+        try:
+            return await asyncio.wrap_future(thread.submit(self._request, verb, arguments))
+        finally:
+            thread.shutdown(wait=False)
+
+    def recent(self) -> Records:
+        """The values heard lately, with NaN while there were none. Time is monotonic."""
+        table = np.array(self._history).reshape(-1, len(self._names) + 1).T
+        return Records(table[0], dict(zip(self._names, table[1:], strict=True)))
+
+    async def follow(self) -> None:
+        while True:
+            began_s = time.monotonic()
+            try:
+                status = await asyncio.wrap_future(self._thread.submit(self._poll))
+            except PropbenchError as error:
+                self._problem = str(error)
+            else:
+                self.status, self._problem, self._heard_s = status, "", time.monotonic()
+            self._remember()
+            self._polled.set()
+            self._polled.clear()
+            await asyncio.sleep(began_s + _POLL_S - time.monotonic())
+            if time.monotonic() - self._watched_s > HISTORY_S:
+                self._watched.clear()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._watched.wait(), _IDLE_POLL_S)
+
+    def _request(self, verb: str, arguments: dict[str, object]) -> dict[str, Any]:
+        if self._bench is None:
+            raise DeviceError(self.problem)
+        return Client(self._bench).request(verb, **arguments)
+
+    def _poll(self) -> Status:
+        status = self._client.status()
+        # From here on the page stays with this bench, whichever others come and go.
+        self._bench = status["bench"]
+        if time.monotonic() - self._log_read_s > _LOG_POLL_S:
+            self.log, self._log_read_s = self._client.log(_LOG_ENTRIES), time.monotonic()
+        return status
+
+    def _remember(self) -> None:
+        if self.status is None:
+            return
+        now_s, channels = time.monotonic(), self.status["channels"]
+        if tuple(channels) != self._names:
+            self._names = tuple(channels)
+            self._history.clear()
+        values = (None if self._problem or fault_text(c) else c["value"] for c in channels.values())
+        self._history.append([now_s, *(math.nan if value is None else value for value in values)])
+        while self._history[0][0] < now_s - HISTORY_S:
+            self._history.popleft()

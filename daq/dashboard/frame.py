@@ -1,0 +1,159 @@
+"""What surrounds every page: the bar with the cut button, the alarms, and the page's heartbeat."""
+
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from nicegui import background_tasks, ui
+
+from daq.dashboard import wording
+from daq.dashboard.feed import Feed
+from daq.dashboard.wording import Notice
+from daq.errors import PropbenchError
+from daq.safety.supervisor import LEASE_S
+
+_TABS = {"Live": "/", "Units": "/units", "Runs": "/runs"}
+_BEAT_S = 0.25
+_ANSWER_TIMEOUT_S = 5.0
+
+
+def show_level(element: ui.element, level: str) -> None:
+    element.classes(add=level, remove=" ".join({"ok", "warn", "cut", "old"} - {level}))
+
+
+class NoticeList:
+    """Lines of text that are drawn again only where they change."""
+
+    def __init__(self, classes: str) -> None:
+        self._box = ui.element().classes(classes)
+        self._labels: list[ui.label] = []
+
+    def show(self, notices: Sequence[Notice]) -> None:
+        while len(self._labels) > len(notices):
+            self._labels.pop().delete()
+        with self._box:
+            self._labels += [ui.label() for _ in notices[len(self._labels) :]]
+        for label, notice in zip(self._labels, notices, strict=True):
+            label.text = notice.text
+            show_level(label, notice.level)
+
+
+class Frame:
+    """Calls each of `on_beat` after every poll of the daemon, for as long as the page is open.
+
+    Each beat waits for the browser's answer. A slow browser therefore gets fewer updates and not
+    older ones, and the time of the last answered beat tells whether anybody is still there.
+    """
+
+    def __init__(self, feed: Feed, tab: str) -> None:
+        self.feed = feed
+        self.on_beat: list[Callable[[], Awaitable[None] | None]] = []
+        self._client = ui.context.client
+        self._answered_s = -math.inf
+        self._root = ui.element().classes("frame beat-0")
+        with self._root:
+            with ui.element("header"):
+                self._build_bar(tab)
+                self._build_banners()
+            self._main = ui.element("main")
+        self._show_status()
+        background_tasks.create(self._beat(), name="page heartbeat")
+
+    @contextlib.contextmanager
+    def content(self) -> Iterator[None]:
+        """Build the page's body. An error that a user can act on is shown in its place.
+
+        The bar is sent as soon as the block first waits, so a slow store never hides Cut.
+        """
+        with self._main:
+            waiting = ui.linear_progress(show_value=False).props("indeterminate").classes("waiting")
+            try:
+                yield
+            except (PropbenchError, OSError) as error:
+                ui.label(str(error)).classes("card empty")
+            waiting.delete()
+
+    @property
+    def is_watched(self) -> bool:
+        return time.monotonic() - self._answered_s < LEASE_S
+
+    async def send(self, verb: str, **arguments: object) -> bool:
+        """Send a command to the daemon, and show its answer."""
+        try:
+            reply = await self.feed.request(verb, **arguments)
+        except PropbenchError as error:
+            self._tell(str(error), failed=True)
+            return False
+        if verb != "throttle":
+            self._tell(reply["message"], failed=False)
+        return True
+
+    async def send_if_watched(self, verb: str, **arguments: object) -> bool:
+        """For a command that moves the unit: a click that the network held up must not land."""
+        if self.is_watched:
+            return await self.send(verb, **arguments)
+        self._tell("That click was held up by the connection, and was ignored.", failed=True)
+        return False
+
+    def _tell(self, text: str, failed: bool) -> None:
+        if not self._client.is_deleted:
+            with self._root:
+                ui.notify(text, type="negative" if failed else None, position="bottom-left")
+
+    def _build_bar(self, tab: str) -> None:
+        with ui.element().classes("bar"):
+            ui.label("Propbench").classes("brand")
+            with ui.element("nav"):
+                for name, path in _TABS.items():
+                    ui.link(name, path).classes("current" if name == tab else "")
+            with ui.element().classes("bench live"):
+                self._bench = ui.label().classes("bench-name")
+                self._state = ui.label().classes("state")
+            self._cut = ui.button("Cut", icon="power_settings_new", color="negative")
+            self._cut.classes("cut-button").on_click(lambda: self.send("cut"))
+
+    def _build_banners(self) -> None:
+        ui.label(
+            "This page has lost its connection. Its values are old and Cut cannot reach the bench: "
+            "use the wired emergency stop."
+        ).classes("banner offline")
+        with ui.element().classes("banner latched") as self._latched:
+            self._cut_reason = ui.label()
+            reset = ui.button("Reset", color="white").props("text-color=negative")
+            reset.on_click(lambda: self.send_if_watched("reset"))
+        self._alarms = NoticeList("alarms")
+
+    def _show_status(self) -> None:
+        status, problem = self.feed.status, self.feed.problem
+        self._root.classes(**{"add" if problem and status else "remove": "silent"})
+        # With the daemon silent the button stays: it may answer again by the time it is pressed.
+        self._cut.enabled = status is not None and status["safety"]["can_cut"]
+        self._cut_reason.text = wording.cut_text(status) if status else ""
+        self._latched.visible = bool(self._cut_reason.text)
+        if status is None:
+            self._state.text = "No daemon"
+            return
+        self._bench.text = status["bench"] + (" · simulated" if status["simulated"] else "")
+        self._state.text = wording.state_text(status)
+        self._state.classes(replace=f"state {status['state']}")
+        self._alarms.show([Notice("cut", problem)] if problem else wording.alarms(status))
+
+    async def _beat(self) -> None:
+        phase, flipped_s = 0, 0.0
+        await self._client.connected()
+        while not self._client.is_deleted:
+            sent_s = time.monotonic()
+            if sent_s - flipped_s > _BEAT_S:
+                # Each flip restarts a timer in the style sheet, which greys the page at its end.
+                self._root.classes(add=f"beat-{1 - phase}", remove=f"beat-{phase}")
+                phase, flipped_s = 1 - phase, sent_s
+            with self._main:
+                self._show_status()
+                for update in self.on_beat:
+                    if (reading := update()) is not None:
+                        await reading
+            with contextlib.suppress(TimeoutError):
+                await self._root.get_computed_prop("id", timeout=_ANSWER_TIMEOUT_S)
+                self._answered_s = -math.inf if self._client.is_deleted else sent_s
+            await self.feed.next_poll()

@@ -1,0 +1,95 @@
+"""A stored run played through the live page's readouts. It sends nothing to the bench."""
+
+import asyncio
+import time
+from bisect import bisect_right
+
+from nicegui import ui
+
+from daq.dashboard.controls import FIELD, SOLID, line
+from daq.dashboard.feed import HISTORY_S
+from daq.dashboard.frame import Frame, NoticeList
+from daq.dashboard.opened_run import OpenedRun, address, run_title, time_text
+from daq.dashboard.playhead import Playhead
+from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
+from daq.dashboard.site import Site
+from daq.dashboard.wording import event_notice
+
+_EVENTS_SHOWN = 3
+# At high speed the charts widen, so that they take at least this long to scroll by.
+_SCROLL_S = 10.0
+
+
+def register(site: Site) -> None:
+    @ui.page("/replay")
+    async def replay_page(runs: str = "") -> None:
+        frame = Frame(site.feed, "Runs")
+        with frame.content(), ui.element().classes("sheet"):
+            replay = _Replay(await asyncio.to_thread(OpenedRun, site.store, runs))
+            frame.on_beat.append(replay.update)
+
+
+class _Replay:
+    def __init__(self, run: OpenedRun) -> None:
+        self._run = run
+        self._playhead = head = Playhead(float(run.time[0]), float(run.time[-1]), time.monotonic)
+        self._shown: tuple[float, float] | None = None
+        self._charted_s = 0.0
+        self._dragging = False
+        with ui.element().classes("card"):
+            with line().classes("wrapping"):
+                ui.label("Replay").classes("replay-tag")
+                with ui.element("h1").classes("grow"):
+                    ui.link(run_title(run.listed), address("/view", run.listed))
+                self._clock = ui.label().classes("clock")
+            with line():
+                self._play = ui.button("Pause", on_click=self._toggle).props(SOLID).classes("play")
+                speed = ui.number("Speed", value=1, min=0.01, suffix="×").props(FIELD)
+                speed.classes("play").on_value_change(lambda event: self._set_speed(event.value))
+                self._slider = ui.slider(min=head.first, max=head.last, step=0, value=head.first)
+                self._slider.classes("grow q-mx-md").on("change", lambda e: head.seek(e.args))
+                self._slider.on("pan", lambda event: self._drag(event.args == "start"))
+            self._events = NoticeList("log")
+        with ui.element().classes("replayed"):
+            self._readouts = Readouts(run.units)
+
+    async def update(self) -> None:
+        run, head = self._run, self._playhead
+        if self._dragging:
+            head.seek(self._slider.value or 0)
+        position, span = head.position, max(HISTORY_S, head.speed * _SCROLL_S)
+        if position == head.last:
+            head.set_paused(True)
+        self._play.text = "Play" if head.paused else "Pause"
+        if (position, span) == self._shown:
+            return
+        self._slider.value = position
+        self._clock.text = (
+            f"{time_text(run.listed, position)} of {time_text(run.listed, head.last)}"
+        )
+        passed = bisect_right(run.events, position, key=lambda event: event.time)
+        self._events.show(
+            [
+                event_notice(time_text(run.listed, event.time), event.type, event.text)
+                for event in run.events[max(passed - _EVENTS_SHOWN, 0) : passed][::-1]
+            ]
+        )
+        record = await asyncio.to_thread(run.record_at, position)
+        for name, values in record.values.items():
+            self._readouts.show_value(name, float(values[0]), "ok")
+        if head.paused or time.monotonic() - self._charted_s >= CHART_PERIOD_S:
+            thinned = await asyncio.to_thread(run.thinned, position - span, position, CHART_BINS)
+            self._readouts.show_history(thinned, position, span)
+            self._shown, self._charted_s = (position, span), time.monotonic()
+
+    def _toggle(self) -> None:
+        if self._playhead.position == self._playhead.last:
+            self._playhead.seek(self._playhead.first)
+        self._playhead.set_paused(not self._playhead.paused)
+
+    def _set_speed(self, speed: float | None) -> None:
+        if speed and speed > 0:
+            self._playhead.set_speed(speed)
+
+    def _drag(self, dragging: bool) -> None:
+        self._dragging = dragging

@@ -1,0 +1,140 @@
+"""One stored run, or several overlaid, with zoom and events."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from nicegui import ui
+
+from daq.dashboard import run_chart
+from daq.dashboard.controls import QUIET, line
+from daq.dashboard.frame import Frame
+from daq.dashboard.opened_run import (
+    MAX_OVERLAID,
+    OpenedRun,
+    address,
+    run_facts,
+    run_title,
+    time_text,
+)
+from daq.dashboard.site import Site
+from daq.dashboard.tables import facts, paged_table
+from daq.errors import InputError
+
+_LEAST_RECORDS_SHOWN = 10
+_RECORDS_AROUND_AN_EVENT = 200
+
+
+def register(site: Site) -> None:
+    @ui.page("/view")
+    async def run_page(runs: str = "") -> None:
+        with Frame(site.feed, "Runs").content(), ui.element().classes("sheet"):
+            # Made before any reading, so that the browser loads the chart library meanwhile.
+            canvas = ui.echart({}).classes("run-chart")
+            canvas.visible = False
+            names = list(dict.fromkeys(runs.split(",")))
+            if len(names) > MAX_OVERLAID:
+                raise InputError(f"At most {MAX_OVERLAID} runs can be overlaid.")
+            opened = [await asyncio.to_thread(OpenedRun, site.store, name) for name in names]
+            if len({run.listed.run.header.time_units for run in opened}) > 1:
+                raise InputError("Runs counted in cycles cannot be overlaid on runs in seconds.")
+            _heading(opened)
+            chart = _ZoomableChart(opened, canvas)
+            await chart.build()
+            _events(opened, chart)
+
+
+def _heading(runs: Sequence[OpenedRun]) -> None:
+    with line():
+        with ui.element("h1").classes("grow"):
+            ui.label(" · ".join(run_title(run.listed) for run in runs))
+        if len(runs) == 1:
+            replay = address("/replay", runs[0].listed)
+            ui.button("Replay", icon="play_arrow").props(QUIET).props["href"] = replay
+    if len(runs) == 1:
+        with ui.element().classes("card"):
+            facts(run_facts(runs[0].listed))
+
+
+def _events(runs: Sequence[OpenedRun], chart: "_ZoomableChart") -> None:
+    events = [(run.listed, event) for run in runs for event in run.events]
+    if not events:
+        return
+
+    def cells(row: int) -> list[str]:
+        listed, event = events[row]
+        return [run_title(listed), time_text(listed, event.time), event.type, event.text]
+
+    with ui.element("h1"):
+        ui.label("Events")
+    paged_table(
+        ["Run", "Time", "Type", "Text"],
+        len(events),
+        cells,
+        lambda row: chart.show_moment(events[row][1].time),
+        prose=["Text"],
+    )
+
+
+class _ZoomableChart:
+    """Each zoom is thinned afresh from the store, so detail appears down to single records."""
+
+    def __init__(self, runs: Sequence[OpenedRun], chart: ui.echart) -> None:
+        self._runs, self._chart = runs, chart
+        self._first = min(float(run.time[0]) for run in runs)
+        self._last = max(*(float(run.time[-1]) for run in runs), self._first + 1)
+        self._period = (self._last - self._first) / max(len(run.time) for run in runs)
+        self._window = self._first, self._last
+        self._reading = asyncio.Lock()
+
+    async def build(self) -> None:
+        options = await asyncio.to_thread(run_chart.chart_options, self._runs, *self._window)
+        with ui.element().classes("stack"):
+            with ui.element().classes("card zoom"), line():
+                for icon, name, factor in (
+                    ("zoom_in", "Zoom in", 0.25),
+                    ("zoom_out", "Zoom out", 4),
+                ):
+                    button = ui.button(icon=icon, on_click=lambda f=factor: self._scale(f))
+                    button.props(QUIET).props["aria-label"] = name
+                whole = self._window
+                ui.button("Whole run", on_click=lambda: self._show(*whole)).props(QUIET)
+                self._range = ui.range(min=self._first, max=self._last, step=0)
+                self._range.props("drag-range").classes("grow q-mx-md")
+                self._range.on("change", lambda e: self._show(e.args["min"], e.args["max"]))
+                ui.label("Or drag across a chart.").classes("hint for-mouse")
+            self._chart.move(ui.element().classes("card"))
+        self._chart.options.update(options)
+        self._chart.visible = True
+        self._chart.style(f"height: {run_chart.height_px(self._runs)}px")
+        self._chart.on("chart:brushEnd", lambda event: self._brushed(event.args), ["areas"])
+        self._chart.on("mouseenter", self._take_drags, [])
+
+    async def show_moment(self, time: float) -> None:
+        half = _RECORDS_AROUND_AN_EVENT * self._period / 2
+        await self._show(time - half, time + half)
+
+    def _take_drags(self) -> None:
+        brush = {"brushType": "lineX", "brushMode": "single"}
+        action = {"type": "takeGlobalCursor", "key": "brush", "brushOption": brush}
+        self._chart.run_chart_method("dispatchAction", action)
+
+    async def _brushed(self, selection: dict[str, Any]) -> None:
+        self._chart.run_chart_method("dispatchAction", {"type": "brush", "areas": []})
+        if selection["areas"]:
+            await self._show(*selection["areas"][0]["coordRange"])
+
+    async def _scale(self, factor: float) -> None:
+        begin, end = self._window
+        middle, half = (begin + end) / 2, (end - begin) * factor / 2
+        await self._show(middle - half, middle + half)
+
+    async def _show(self, begin: float, end: float) -> None:
+        span = min(max(end - begin, _LEAST_RECORDS_SHOWN * self._period), self._last - self._first)
+        begin = max(min(begin, self._last - span), self._first)
+        self._window = window = begin, begin + span
+        self._range.value = {"min": begin, "max": begin + span}
+        async with self._reading:
+            if window == self._window:
+                options = await asyncio.to_thread(run_chart.chart_options, self._runs, *window)
+                self._chart.options.update(options)

@@ -1,0 +1,93 @@
+"""Starting the dashboard."""
+
+import contextlib
+import ipaddress
+import re
+import secrets
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app, ui
+
+from daq.dashboard import live_page, replay_page, run_page, store_pages
+from daq.dashboard.access import Gate
+from daq.dashboard.feed import Feed
+from daq.dashboard.site import Site
+from daq.errors import InputError
+
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" '
+    'rx="7" fill="#14213d"/><path d="M16 16C9 3 3 9 16 16s7 13 0 0" fill="#fff" stroke="#fff" '
+    'stroke-width="3" stroke-linejoin="round"/></svg>'
+)
+
+
+def serve(
+    *,
+    host: str,
+    port: int,
+    token: str | None,
+    bench: str | None,
+    store: Path | None,
+    profiles: Path,
+    announce: Callable[[str], None],
+) -> None:
+    """Serve until Ctrl-C, after passing the page's address to `announce`.
+
+    Off loopback a token is made up unless one is given. With no `store`, the daemon's is shown.
+    """
+    if token is not None and not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
+        raise InputError("PROPBENCH_TOKEN must be at least 16 letters, digits, '_' or '-'.")
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if token is None and not ipaddress.ip_address(address).is_loopback:
+            token = secrets.token_urlsafe(16)
+        gate = Gate(_application(Site(Feed(bench), store, profiles)), host, port, token)
+        name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
+        name = f"[{name}]" if ":" in name else name
+        announce(f"http://{name}:{port}/" + (f"?token={token}" if token else ""))
+        config = uvicorn.Config(
+            gate,
+            log_level="warning",
+            ws="wsproto",
+            ws_per_message_deflate=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port."
+        ) from error
+    # Connections inherit this. Without it, a small update can wait 40 ms for the one before.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _application(site: Site) -> FastAPI:
+    for pages in (live_page, store_pages, run_page, replay_page):
+        pages.register(site)
+    ui.add_css(Path(__file__).with_name("style.css"), shared=True)
+    app.colors(primary="#1f5fbf", negative="#d01f2e")
+    app.on_startup(site.feed.follow)
+    application = FastAPI(openapi_url=None)
+    ui.run_with(
+        application,
+        title="Propbench",
+        favicon=_ICON,
+        tailwind=False,
+        binding_refresh_interval=None,
+        gzip_middleware_factory=None,
+        show_welcome_message=False,
+    )
+    return application
