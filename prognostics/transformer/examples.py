@@ -1,0 +1,91 @@
+"""Training examples for the life view, cut per batch and varied as real units vary."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from daq.store.records import Floats
+from prognostics.lives.track import Track
+from prognostics.transformer.lesson import Batch
+from prognostics.transformer.view import Histories, Layout, Views
+
+BATCH = 128
+_USED_SHARE = 0.2
+_USED_CAUTION = 2.0
+_PACE_SPREAD, _ODD_PACE_SPREAD, _ODD_PACE_SHARE = 0.1, 0.6, 0.05
+_BASELINE_NOISE, _OFFSET_NOISE, _BLOCK_NOISE, _CONDITION_NOISE = 0.3, 0.1, 0.1, 0.3
+_DAMAGED_SHARE, _LOST_SIGNALS = 0.05, 0.25
+_HELD_OUT_BATCHES = 12
+
+
+class Examples:
+    """The labelled rows of some tracks. Labels are in steps."""
+
+    def __init__(
+        self,
+        tracks: Sequence[Track],
+        rul_cap: float | None,
+        labelled: Sequence[np.ndarray] | None = None,
+    ) -> None:
+        failed = [track for track in tracks if track.failed]
+        self._histories = Histories(failed)
+        self._remaining = np.concatenate([track.labels() / track.step for track in failed])
+        self._cap = np.inf if rul_cap is None else rul_cap / failed[0].step
+        self._labelled = np.ones(len(self._remaining), bool)
+        if labelled is not None:
+            masks = zip(labelled, tracks, strict=True)
+            self._labelled = np.concatenate([mask for mask, track in masks if track.failed])
+        self._rows = np.flatnonzero(self._labelled)
+        self.life_steps = max(1.0, float(np.median([t.end_age / t.step for t in failed])))
+        self.typical_label = max(1e-3, float(np.minimum(self._remaining, self._cap).mean()))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def varied(self, layout: Layout, scale: float, random: np.random.Generator) -> Batch:
+        """Without noise a network knows each training unit by its baseline, and recites its life."""
+        odd = random.random(BATCH) < _ODD_PACE_SHARE
+        spread = np.where(odd, _ODD_PACE_SPREAD, _PACE_SPREAD)
+        pace = np.exp(spread * random.standard_normal(BATCH)).clip(0.3, 3.3)
+        views, remaining, used = self._drawn(layout, random, pace)
+
+        def noise(size: float, *shape: int) -> Floats:
+            return np.float32(size) * random.standard_normal(shape, np.float32)
+
+        signals = views.baseline.shape[1]
+        views.signals += noise(_OFFSET_NOISE, BATCH, 1, signals)
+        views.signals += noise(_BLOCK_NOISE, *views.signals.shape)
+        views.baseline += noise(_BASELINE_NOISE, BATCH, signals)
+        views.conditions += noise(_CONDITION_NOISE, *views.conditions.shape)
+        damaged = random.random((BATCH, 1)) < _DAMAGED_SHARE
+        views.missing |= damaged & (random.random((BATCH, signals)) < _LOST_SIGNALS)
+        return Batch(
+            views.inputs(layout),
+            np.minimum(remaining, self._cap) / scale,
+            caution=np.where(used, _USED_CAUTION, 1),
+        )
+
+    def plain(self, layout: Layout, scale: float) -> list[Batch]:
+        """A fixed sample without noise, by which to judge each epoch."""
+        random = np.random.default_rng(0)
+        drawn = (self._drawn(layout, random, np.ones(BATCH)) for _ in range(_HELD_OUT_BATCHES))
+        return [
+            Batch(views.inputs(layout), np.minimum(remaining, self._cap) / scale)
+            for views, remaining, _ in drawn
+        ]
+
+    def _drawn(
+        self, layout: Layout, random: np.random.Generator, pace: Floats
+    ) -> tuple[Views, Floats, np.ndarray]:
+        """Random moments. Some are of a unit that arrived used, half of them without its hours."""
+        histories = self._histories
+        rows = random.choice(self._rows, BATCH)
+        first, length = histories.first[rows], histories.length[rows]
+        arrival = first + (random.uniform(0.05, 0.95, BATCH) * length).astype(int)
+        later = random.integers(arrival, first + length)
+        used = (random.random(BATCH) < _USED_SHARE) & self._labelled[later]
+        rows = np.where(used, later, rows)
+        views = histories.views(layout, rows, np.where(used, arrival, first), pace)
+        views.age = np.where(used & (random.random(BATCH) < 0.5), views.seen, views.age)
+        views.departures(layout)
+        return views, self._remaining[rows] / pace, used
