@@ -5,6 +5,7 @@ import contextlib
 import secrets
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
 from nicegui import background_tasks, ui
 
@@ -19,6 +20,8 @@ FIELD = "dense outlined"
 QUIET = "outline no-caps"
 SOLID = "unelevated no-caps"
 _NUDGE_PERCENT = 5
+# Only what is zero at rest. A slip of the finger must not shift a temperature under its limit.
+_TARED = ("thrust", "torque", "current", "fuel_flow")
 
 
 @contextlib.contextmanager
@@ -51,11 +54,16 @@ class UnitCard:
                 self._disarm.props(QUIET)
             with line():
                 self._record = ui.button(on_click=self._toggle_record).props(QUIET).classes("grow")
-                with ui.dropdown_button("Tare", auto_close=True).props(QUIET).classes("grow"):
-                    ui.item("Thrust and torque", on_click=lambda: frame.send("tare", channels=[]))
-                    ui.separator()
-                    for name in status["channels"]:
-                        ui.item(name, on_click=lambda n=name: frame.send("tare", channels=[n]))
+                if tared := [name for name in _TARED if name in status["channels"]]:
+                    self._build_tare(tared)
+
+    def _build_tare(self, names: list[str]) -> None:
+        choices = [[name] for name in names] + ([names] if len(names) > 1 else [])
+        with ui.dropdown_button("Tare", auto_close=True).props(QUIET).classes("grow"):
+            for choice in choices:
+                ui.item(
+                    ", ".join(choice), on_click=partial(self._frame.send, "tare", channels=choice)
+                )
 
     def update(self, status: Status) -> None:
         armed, run = status["unit"] is not None, status["run"]

@@ -60,14 +60,15 @@ class ProfileRunner:
                     return step.throttle
                 self.stop(f"waited {step.until.timeout_s:g} s in vain until {step.until}")
                 return 0.0
-            self._phase = "holding"
+            self._phase, self._phase_s, elapsed_s = "holding", 0.0, 0.0
         self._held_s += elapsed_s
         if self._held_s < step.hold_s - TIME_TOLERANCE_S:
             return step.throttle
         return self._finish_step(throttle_percent)
 
     def observe(self, values: Mapping[str, float]) -> None:
-        if self._phase != "holding" or self._held_s < self._place.step.settled_after_s:
+        # The phase's own time is used, so that a resumed hold settles again.
+        if self._phase != "holding" or self._phase_s < self._place.step.settled_after_s:
             return
         sums = self._sums[self._place.index_in_file]
         for name, value in values.items():
@@ -92,7 +93,7 @@ class ProfileRunner:
             self._notify("profile", f"{self.name} finished")
             return 0.0
         self._enter_step(throttle_percent)
-        return throttle_percent
+        return throttle_percent if self._place.step.ramp_s else self._place.step.throttle
 
     def _describe(self) -> str:
         cycles = "".join(f", cycle {number} of {count}" for number, count in self._place.cycles)

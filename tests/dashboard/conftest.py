@@ -1,0 +1,44 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tools.benchmarks.operated_bench import running_dashboard
+
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(autouse=True)
+def own_runtime(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROPBENCH_RUNTIME", str(tmp_path / "runtime"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Debian's chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a script error, or on a request to anywhere but the dashboard."""
+    faults = []
+    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+        yield page
+    assert faults == []
+
+
+@pytest.fixture
+def dashboard(tmp_path):
+    """The address of a dashboard that runs in tmp_path."""
+    with running_dashboard(tmp_path) as (address, _):
+        yield address

@@ -1,0 +1,90 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+
+from daq.channels import MOTOR
+from daq.dashboard.thinning import envelope
+from daq.store.answers import LatestAnswer, write_answer
+from daq.store.header import Event, RunHeader
+from daq.store.records import Records
+from daq.store.run_writer import write_run
+from tools.benchmarks.operated_bench import CHARTED_LINES
+
+MARKUP = '<img src=x onerror="document.title=1"> {{ 7*7 }} ${1} </script>'
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Two runs of an hour at 20 Hz. The second has a spike of one record at 1,800 s."""
+    time = np.arange(72_001) / 20
+    for day, spike in ((1, 10.0), (2, 55.0)):
+        header = RunHeader(
+            run_id=f"{day:012x}",
+            recorded_unit="M1",
+            kind="motor",
+            origin="imported",
+            rate_hz=20,
+            channels=(MOTOR["rpm"], MOTOR["current"]),
+            end_reason="stopped",
+            started_at=f"2026-03-0{day}T12:00:00+00:00",
+        )
+        values = {"rpm": 1000 + time, "current": np.where(time == 1800, spike, 10.0)}
+        events = [Event(1800, "note", MARKUP)]
+        write_run(tmp_path / "runs", header, [Records(time, values)], events)
+    answer = LatestAnswer("2026-03-01T13:00:00+00:00", "hours", 1, 42, 30, 61, 0.8, False, [MARKUP])
+    write_answer(tmp_path / "runs", "M1", answer)
+
+
+def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(store, dashboard, page):
+    page.goto(dashboard)
+    expect(page.get_by_text("No daemon is running")).to_be_visible()
+    page.get_by_role("link", name="Units").click()
+    row = page.get_by_role("row", name="M1")
+    expect(row).to_contain_text(re.compile("2.0 h.*42.0 h.*30.0 h to 61.0 h.*2026-03.*1.0 h since"))
+    row.click()
+    expect(page.get_by_text(MARKUP)).to_be_visible()
+
+    page.get_by_role("checkbox").first.click()
+    page.get_by_role("button", name="Compare").click()
+    overlaid = page.wait_for_function(CHARTED_LINES).json_value()
+    assert [max(lines[2]) for lines in overlaid] == [55, 10]
+    assert len(overlaid[0][0]) < 2000
+
+    page.goto(f"{dashboard}view?runs=M1/{2:012x}")
+    page.get_by_role("cell", name=MARKUP).click()
+    page.wait_for_function(f"({CHARTED_LINES})()?.[0][0].length < 300")
+    [(time, _, current)] = page.evaluate(CHARTED_LINES)
+    assert np.diff(time) == pytest.approx(0.05)
+    assert time[current.index(55)] == 1800
+    assert page.title() == "Propbench"
+
+    page.get_by_role("link", name="Replay").click()
+    rpm = page.locator("[data-channel=rpm] .number")
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+    page.locator(".q-slider").click()
+    expect(rpm).to_have_text(re.compile(r"2[78]\d\d"))
+    page.get_by_label("Speed").fill("5000")
+    page.get_by_role("button", name="Play").click()
+    expect(rpm).to_have_text("4600")
+
+    page.goto(f"{dashboard}view?runs=../M1/{2:012x}")
+    expect(page.get_by_text("has no unit '..'")).to_be_visible()
+
+
+@given(
+    st.lists(st.tuples(st.floats(0.01, 5), st.floats(-9, 9) | st.just(np.nan)), min_size=1),
+    st.floats(0.1, 50),
+)
+def test_thinning_keeps_each_value_within_the_extremes_drawn_near_it(rows, width):
+    steps, values = np.array(rows).T
+    time = np.cumsum(steps)
+    thinned = envelope(Records(time, {"x": values}), width)
+    assert (np.diff(thinned.time) >= 0).all()
+    for at, value in zip(time[~np.isnan(values)], values[~np.isnan(values)], strict=True):
+        near = thinned.values["x"][abs(thinned.time - at) <= width * 1.001]
+        assert np.nanmin(near) <= value <= np.nanmax(near)

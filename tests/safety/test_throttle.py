@@ -1,0 +1,104 @@
+from math import nan
+
+import numpy as np
+import pytest
+
+from daq.errors import InputError, RefusedError
+
+GUARD = [{"channel": "temperature", "cut_above": 90}]
+
+
+def test_throttle_slews_both_ways(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=50)
+    assert rig.run(3) == pytest.approx(np.minimum(np.arange(1, 61) * 1.25, 50))
+    rig.send("throttle", percent=0)
+    assert rig.run(3) == pytest.approx(np.maximum(50 - np.arange(1, 61) * 1.25, 0))
+    assert not rig.supervisor.holds_throttle
+
+
+@pytest.mark.parametrize("percent", [-1, 101, nan])
+def test_throttle_outside_its_range_is_refused(make_rig, percent):
+    with pytest.raises(InputError, match="0 to 100"):
+        make_rig().send("throttle", percent=percent)
+
+
+def test_throttle_needs_an_armed_bench_and_working_guards(make_rig):
+    rig = make_rig(GUARD)
+    rig.unit = None
+    with pytest.raises(RefusedError, match="daq arm"):
+        rig.send("throttle", percent=10)
+    rig.unit = "M1"
+    rig.run(2, temperature=nan)
+    assert not rig.supervisor.cut
+    with pytest.raises(RefusedError, match="temperature guards the unit"):
+        rig.send("throttle", percent=10)
+
+
+def test_restart_finds_the_throttle_closed(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40)
+    rig.run(3)
+    rig.restart()
+    assert set(rig.run(3)) == {0}
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"temperature": nan}, "no valid reading of temperature"),
+        ({"rpm": nan}, "no valid reading of rpm"),
+        ({"rpm": 0}, "throttle without rotation"),
+    ],
+)
+def test_blind_or_stalled_unit_is_cut(make_rig, fault, reason):
+    rig = make_rig(GUARD)
+    rig.send("throttle", percent=40)
+    rig.run(5, voltage=nan)
+    assert not rig.supervisor.cut
+    assert rig.run(1.1, **fault)[-1] == 0
+    assert reason in rig.supervisor.cut_reason
+
+
+def test_speed_sensor_that_drops_out_briefly_is_not_a_stall(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40)
+    rig.run(3, rpm=4000)
+    rig.run(0.8, rpm=nan)
+    assert rig.run(1, rpm=4000)[-1] == 40
+
+
+def test_rotor_that_never_turns_gets_the_start_grace(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40)
+    assert rig.run(1.5, rpm=0)[-1] > 0
+    assert rig.run(0.5)[-1] == 0
+
+
+def test_daemon_that_stood_still_does_not_reopen_the_throttle(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40)
+    rig.run(3)
+    rig.polls += 100
+    assert rig.run(0.05) == [0]
+    assert "stood still" in rig.supervisor.cut_reason
+
+
+def test_leased_throttle_closes_when_renewals_end_and_a_late_one_does_not_reopen_it(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40, lease="page")
+    for _ in range(10):
+        assert rig.run(0.5)[-1] > 0
+        assert rig.send("renew", lease="page")["held"]
+        assert not rig.send("renew", lease="other page")["held"]
+    assert rig.run(1.6)[-1] == 0
+    assert not rig.send("renew", lease="page")["held"]
+    assert set(rig.run(1)) == {0}
+    assert not rig.supervisor.cut
+
+
+def test_command_line_takes_the_throttle_over_from_a_page(make_rig):
+    rig = make_rig()
+    rig.send("throttle", percent=40, lease="page")
+    rig.send("throttle", percent=30)
+    assert rig.run(10)[-1] == 30
