@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from daq.bench.toml_file import Section
 from daq.channels import NAME_PATTERN, STANDARD, Channel, Role
+from daq.errors import InputError
+from daq.units import conversion
 
 VIBRATION_NAMES = ("vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x")
 POWER_NAMES = ("current", "current_variance", "voltage")
@@ -27,7 +29,7 @@ class ImuSettings(Section):
     i2c_bus: int = Field(1, ge=0)
     address: I2cAddress = 0x68
     range_g: Literal[2, 4, 8, 16] = 16
-    window_s: float = Field(0.25, ge=0.25, le=0.5)
+    window_s: float = Field(0.5, ge=0.25, le=0.5)
 
 
 class PowerSettings(Section):
@@ -50,6 +52,24 @@ class SysfsSettings(Section):
     @property
     def channel(self) -> Channel:
         return STANDARD.get(self.name, Channel(self.name, self.units))
+
+    def stored(self, number: float) -> float:
+        """The file's number in the channel's stored units."""
+        value = number * self.scale + self.offset
+        if self.units in ("", self.channel.units):
+            return value
+        scale, offset = conversion(self.units, self.channel.units)
+        return value * scale + offset
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if "**" in self.path or "\0" in self.path or not self.path.strip("/."):
+            raise ValueError("path must name one file, with at most '*' and '?' as wildcards")
+        try:
+            self.stored(0.0)
+        except InputError as error:
+            raise ValueError(str(error)) from error
+        return self
 
 
 class PayloadSettings(Section):

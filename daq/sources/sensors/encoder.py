@@ -1,0 +1,115 @@
+"""Shaft speed from an encoder or an optical tachometer on a GPIO line."""
+
+import contextlib
+import math
+import threading
+
+import numpy as np
+
+from daq.channels import Quality
+from daq.errors import DeviceError
+from daq.sources.base import Cursor, Sink
+from daq.sources.sensors.backend import Backend, EdgeLine
+from daq.sources.sensors.sensor import Measured, Sensor
+from daq.sources.sensors.settings import EncoderSettings, RawSettings
+from daq.sources.sensors.shaft import STOPPED_AFTER_S, Shaft
+from daq.store.records import Floats
+
+_SHORTEST_SPAN_S = 0.05  # the kernel's stamps jitter by some 10 µs
+_ABRUPT_ABOVE_RPM = 900.0
+_PLAIN_SHAKE_G = 0.04
+
+
+class Encoder(Sensor):
+    """Also lends the shaft's angle to the IMU, whose thread calls `turns` and `felt`."""
+
+    stream = "edges"
+    catches_up = True
+
+    def __init__(
+        self, settings: EncoderSettings, backend: Backend, raw: RawSettings | None = None
+    ) -> None:
+        super().__init__(f"encoder on GPIO {settings.gpio}", ["rpm"], raw)
+        self._settings, self._backend = settings, backend
+        self._lock = threading.Lock()
+        self._line: EdgeLine | None = None
+        self._shaft = Shaft(settings.pulses_per_rev)
+        self._listening_since_s = math.inf
+        self._shake_g = self._shake_while_turning_g = 0.0
+
+    def open(self, sink: Sink, resume: Cursor | None) -> None:
+        super().open(sink, resume)
+        self._listen()
+
+    def close(self) -> None:
+        with self._lock:
+            self._release()
+
+    def poll(self, due_s: float, next_due_s: float) -> None:
+        with self._lock:
+            if self._line is None:
+                with contextlib.suppress(OSError, DeviceError):
+                    self._listen()
+            self._drain()
+            rpm = self._rpm(due_s, next_due_s - due_s)
+            if not isinstance(rpm, Quality):
+                self._recover()
+            elif rpm == Quality.SENSOR_FAULT and not self.link.problem:
+                self._fail("no edges", "its edges stopped while the motor runs on. Check its wire.")
+        self._deliver(due_s, [rpm])
+
+    def turns(self, times_s: Floats) -> Floats | Quality | None:
+        """The shaft's angle at the latest of `times_s`, or None if it stands still."""
+        with self._lock:
+            self._drain()
+            rpm = self._rpm(float(times_s[-1]), _SHORTEST_SPAN_S)
+            if isinstance(rpm, Quality):
+                return Quality.MISSED
+            return self._shaft.turns(times_s) if rpm else None
+
+    def felt(self, vibration_rms_g: float) -> None:
+        self._shake_g = vibration_rms_g
+
+    def _rpm(self, at_s: float, span_s: float) -> Measured:
+        if self._line is None:
+            return Quality.SENSOR_FAULT
+        rpm, silent_s = self._shaft.last_speed(at_s, max(span_s, _SHORTEST_SPAN_S))
+        if not rpm:
+            return Quality.MISSED if at_s < self._listening_since_s + STOPPED_AFTER_S else 0.0
+        turns_missed = silent_s * rpm / 60
+        if turns_missed <= 2:
+            self._shake_while_turning_g = self._shake_g
+        elif rpm > _ABRUPT_ABOVE_RPM and self._still_shaking():
+            # Edges alone cannot tell a loose wire from a jammed rotor, but the IMU can.
+            return Quality.SENSOR_FAULT
+        else:
+            self._shake_while_turning_g = 0.0
+        return 0.0 if silent_s > STOPPED_AFTER_S else rpm / max(1.0, turns_missed)
+
+    def _still_shaking(self) -> bool:
+        before_g = self._shake_while_turning_g
+        return before_g > _PLAIN_SHAKE_G and self._shake_g > before_g / 2
+
+    def _listen(self) -> None:
+        self._line = self._backend.edges(self._settings)
+        self._shaft = Shaft(self._settings.pulses_per_rev)  # a new request numbers edges anew
+        self._listening_since_s = self._backend.now()
+
+    def _release(self) -> None:
+        line, self._line = self._line, None
+        if line:
+            line.close()
+
+    def _drain(self) -> None:
+        try:
+            edges = self._line.read() if self._line else []
+        except OSError as error:
+            self._fail("GPIO error", f"{error.strerror}. Check the GPIO chip.")
+            self._release()
+            return
+        self._shaft.add(edges)
+        if self._raw and edges:
+            self._keep_raw(
+                time=np.array(self._shaft.times_s[-len(edges) :]),
+                number=np.array(self._shaft.numbers[-len(edges) :]),
+            )

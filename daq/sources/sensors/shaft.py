@@ -1,0 +1,67 @@
+"""A shaft's speed and angle, from the times of its encoder's edges."""
+
+import math
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+
+from daq.store.records import Floats
+
+STOPPED_AFTER_S = 0.5
+_KEPT_S = 2.5
+_SEQUENCE_WRAP = 1 << 32
+
+
+class Shaft:
+    """Works in whole turns, because marks on a rotor or blades in a beam are never quite even."""
+
+    def __init__(self, pulses_per_rev: int) -> None:
+        self._pulses_per_rev = pulses_per_rev
+        self.times_s: list[float] = []
+        self.numbers: list[int] = []
+
+    def add(self, edges: list[tuple[int, int]]) -> None:
+        if not edges:
+            return
+        stale = min(bisect_left(self.times_s, edges[0][0] / 1e9 - _KEPT_S), len(self.times_s) - 1)
+        del self.times_s[:stale], self.numbers[:stale]
+        before = self.numbers[-1] if self.numbers else 0
+        self.times_s += [time_ns / 1e9 for time_ns, _ in edges]
+        # The kernel numbers dropped edges too, so this survives a full queue.
+        self.numbers += [before + (number - before) % _SEQUENCE_WRAP for _, number in edges]
+
+    def last_speed(self, at_s: float, span_s: float) -> tuple[float, float]:
+        """The rpm over about `span_s` up to the last edge before `at_s`, and that edge's age."""
+        times_s, numbers = self.times_s, self.numbers
+        last = bisect_right(times_s, at_s) - 1
+        if 0 <= last < len(numbers) - 1 and numbers[last + 1] - numbers[last] > 1:
+            last += 1  # the edges just before `at_s` were dropped, not absent
+        if last < 0:
+            return 0.0, math.inf
+        silent_s = max(0.0, at_s - times_s[last])
+        oldest = bisect_left(times_s, times_s[last] - STOPPED_AFTER_S)
+        first = bisect_left(times_s, times_s[last] - span_s)
+        turns = max(1, (numbers[last] - numbers[first]) // self._pulses_per_rev)
+        first = bisect_right(numbers, numbers[last] - turns * self._pulses_per_rev) - 1
+        first = max(first, oldest)
+        if first == last:
+            return 0.0, silent_s
+        turned = (numbers[last] - numbers[first]) / self._pulses_per_rev
+        return 60 * turned / (times_s[last] - times_s[first]), silent_s
+
+    def turns(self, times_s: Floats) -> Floats:
+        """The angle in turns at the latest of `times_s`, as far back as the shaft was turning."""
+        begin = bisect_left(self.times_s, times_s[0] - STOPPED_AFTER_S / 2)
+        end = bisect_right(self.times_s, times_s[-1] + STOPPED_AFTER_S / 2)
+        numbers = self.numbers[begin:end]
+        if not numbers or numbers[-1] - numbers[0] < self._pulses_per_rev:
+            return np.empty(0)
+        marks = np.arange(numbers[-1], numbers[0] - 1, -self._pulses_per_rev)[::-1]
+        marks_s = np.interp(marks, numbers, self.times_s[begin:end])
+        # The last turn is still under way: take it at the speed of the one before.
+        marks_s = np.append(marks_s, 3 * marks_s[-1] - 2 * marks_s[-2])
+        angles = np.arange(len(marks_s), dtype=float)
+        angles[-1] += 1
+        if times_s[-1] > marks_s[-1]:
+            return np.empty(0)
+        return np.interp(times_s[np.searchsorted(times_s, marks_s[0]) :], marks_s, angles)
