@@ -1,0 +1,1 @@
+"""RULEN-X: health index, then XGBoost, then NARX."""

@@ -1,0 +1,107 @@
+"""A fitted RULEN-X: its estimates, their reasons, and its forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.store.records import Floats
+from prognostics.health.filters import moving_average
+from prognostics.lives.track import Track
+from prognostics.models.interface import State
+from prognostics.models.state import to_state
+from prognostics.rulenx.estimators import Line, Trees
+from prognostics.rulenx.features import Features
+from prognostics.rulenx.narx import LAGS, Narx, Past
+from prognostics.rulenx.scale import Scale
+
+FORECAST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class RulenX:
+    """The first stage is the mean of `trees` or of `lines`. XGBoost alone has no `narx`."""
+
+    scale: Scale
+    features: Features
+    trees: list[Trees]
+    lines: list[Line]
+    narx: Narx | None
+
+    @property
+    def _estimators(self) -> list[Trees | Line]:
+        return [*self.trees, *self.lines]
+
+    def predict(self, tracks: Sequence[Track], rows: Sequence[np.ndarray]) -> list[Floats]:
+        if not tracks:
+            return []
+        past = self._past(tracks, rows)
+        target = self.narx.corrected(past) if self.narx else past.estimates[:, 0]
+        return np.split(self.scale.rul(target), np.cumsum([len(each) for each in rows])[:-1])
+
+    def forecast(
+        self, track: Track, steps: int = FORECAST_STEPS, conditions: Floats | None = None
+    ) -> Floats:
+        """Remaining life after each of the next steps, should the unit still be running then.
+
+        `conditions` are standardised like a row of the track's. By default the recent ones go on.
+        """
+        return np.asarray(self.forecasts([track], [_last_row(track)], steps, conditions)[0])
+
+    def forecasts(
+        self,
+        tracks: Sequence[Track],
+        rows: Sequence[np.ndarray],
+        steps: int = FORECAST_STEPS,
+        conditions: Floats | None = None,
+    ) -> Floats:
+        """The forecast from each of the given rows, end to end. Without NARX it counts down."""
+        past, step = self._past(tracks, rows), tracks[0].step
+        if not self.narx:
+            now = self.scale.rul(past.estimates)
+            return np.asarray(np.maximum(now - step * np.arange(1, steps + 1), 0))
+        load = past.load if conditions is None else conditions
+        return self.scale.rul(self.narx.iterated(past, load, step / self.scale.typical_life, steps))
+
+    def contributions(self, tracks: Sequence[Track], rows: Sequence[np.ndarray]) -> Floats:
+        """The life that each signal adds to the first stage's mean estimate, by SHAP.
+
+        The tracks' rows are end to end. The last column is for age, load and services.
+        """
+        pairs = list(zip(tracks, rows, strict=True))
+        table = np.concatenate([self.features.at(*pair)[0] for pair in pairs])
+        effects = np.mean([each.effects(table) for each in self._estimators], axis=0)
+        usual, change = effects[:, -1], effects[:, :-1].sum(axis=1)
+        change = np.where(change == 0, 1e-6, change)
+        in_life = (self.scale.rul(usual + change) - self.scale.rul(usual)) / change
+        parts = np.split(effects[:, :-1] * in_life[:, None], np.cumsum([len(r) for r in rows])[:-1])
+        return np.concatenate(
+            [self.features.by_signal(*pair, part) for pair, part in zip(pairs, parts, strict=True)]
+        )
+
+    def explain(self, tracks: Sequence[Track]) -> Floats:
+        return self.contributions(tracks, [_last_row(track) for track in tracks])[:, :-1]
+
+    def state(self) -> State:
+        return dict(to_state(self))
+
+    def _past(self, tracks: Sequence[Track], rows: Sequence[np.ndarray]) -> Past:
+        lags = np.arange(LAGS if self.narx else 1)
+        tables, places, health, load, age, count = [], [], [], [], [], 0
+        for track, wanted in zip(tracks, rows, strict=True):
+            earlier = np.maximum(wanted[:, None] - lags, 0)
+            needed = np.unique(earlier)
+            table, index = self.features.at(track, needed)
+            tables.append(table)
+            places.append(count + np.searchsorted(needed, earlier))
+            health.append(index[earlier])
+            load.append(moving_average(track.conditions, LAGS)[wanted])
+            age.append(track.age[wanted] / self.scale.typical_life)
+            count += len(needed)
+        table = np.concatenate(tables)
+        estimates = np.mean([each.predict(table) for each in self._estimators], axis=0)
+        return Past(estimates[np.concatenate(places)], *map(np.concatenate, (health, load, age)))
+
+
+def _last_row(track: Track) -> np.ndarray:
+    return np.array([len(track) - 1])

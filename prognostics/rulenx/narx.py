@@ -1,0 +1,100 @@
+"""NARX (Eq. 26): ridge regression on the last 20 estimates, health indices and conditions.
+
+It is never given true remaining life as an input, since nobody knows that in service.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.store.records import Floats
+
+LAGS = 20
+_KNOTS = 8
+_DYNAMICS_PENALTY = 1e-4
+
+
+@dataclass(frozen=True)
+class Past:
+    """Rows × LAGS, newest first, of the first stage's `estimates` and of `health`.
+
+    `load` is the mean of each condition over those steps, and `age` is in typical lives.
+    """
+
+    estimates: Floats
+    health: Floats
+    load: Floats
+    age: Floats
+
+    def where(self, rows: np.ndarray) -> "Past":
+        return Past(self.estimates[rows], self.health[rows], self.load[rows], self.age[rows])
+
+
+@dataclass(frozen=True)
+class Narx:
+    """`correction` turns the newest estimate into a better one.
+
+    `dynamics` gives the next step's change in the estimate and in the health index.
+    """
+
+    knots: Floats
+    correction: Floats
+    dynamics: Floats
+
+    def corrected(self, past: Past) -> Floats:
+        return np.asarray(past.estimates[:, 0] + terms(self.knots, past) @ self.correction)
+
+    def iterated(self, past: Past, load: Floats, step_lives: float, steps: int) -> Floats:
+        """Rows × steps: feed each forecast back in, with the conditions held at `load`."""
+        first_load, path = past.load, []
+        for step in range(1, steps + 1):
+            change = terms(self.knots, past) @ self.dynamics
+            estimate = np.clip(past.estimates[:, 0] + change[:, 0], self.knots[0], self.knots[-1])
+            past = Past(
+                np.column_stack([estimate, past.estimates[:, :-1]]),
+                np.column_stack(
+                    [np.clip(past.health[:, 0] + change[:, 1], 0, 1), past.health[:, :-1]]
+                ),
+                first_load + (load - first_load) * min(step / LAGS, 1),
+                past.age + step_lives,
+            )
+            path.append(self.corrected(past))
+        return np.column_stack(path)
+
+
+def knots_for(estimates: Floats) -> Floats:
+    return np.linspace(estimates.min(), estimates.max() + 1e-6, _KNOTS)
+
+
+def terms(knots: Floats, past: Past) -> Floats:
+    """A curve in the newest estimate, the lags as steps back from it, health and load."""
+    newest = past.estimates[:, :1]
+    place = np.clip((newest - knots[0]) / (knots[1] - knots[0]), 0, len(knots) - 1)
+    curve = np.maximum(1 - np.abs(place - np.arange(len(knots))), 0)
+    height = place / (len(knots) - 1)
+    lags = past.estimates[:, 1:] - newest
+    return np.column_stack(
+        [
+            curve / 4,
+            lags,
+            lags.mean(axis=1, keepdims=True) * curve,
+            past.health[:, 1:] - past.health[:, :1],
+            (1 - past.health[:, :1]) * height / 4,
+            np.minimum(past.age[:, None], 2) * height**4 / 4,
+            past.load * height / 16,
+        ]
+    )
+
+
+def ridge(table: Floats, target: Floats, weight: Floats, penalties: Floats) -> Floats:
+    """The coefficients under each penalty, which is per unit of weight."""
+    weighted = table.T * weight / weight.sum()
+    values, vectors = np.linalg.eigh(weighted @ table)
+    moment = vectors.T @ (weighted @ target)
+    return np.array([vectors @ (moment.T / (values + penalty)).T for penalty in penalties])
+
+
+def fit_dynamics(knots: Floats, past: Past, following: Floats, weight: Floats) -> Floats:
+    """`following` holds the next row's estimate and health index."""
+    change = following - np.column_stack([past.estimates[:, 0], past.health[:, 0]])
+    return np.asarray(ridge(terms(knots, past), change, weight, np.array([_DYNAMICS_PENALTY]))[0])
