@@ -9,8 +9,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from daq.errors import InputError
+from daq.text import printable
 
 MAX_BYTES = 1_000_000
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 class Section(BaseModel):
@@ -53,24 +55,24 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
     except ValidationError as error:
         faults = error.errors(include_url=False)
         # A misspelt key also makes the right one missing, and the spelling is the cause.
-        fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+        fault = min(faults, key=lambda fault: fault["type"] not in _UNKNOWN_KEY)
         others = f" ({len(faults) - 1} more to mend.)" if len(faults) > 1 else ""
-        place = ", ".join(_place(stated, fault["loc"]))
+        place = ", ".join(_place(stated, fault))
         message = f"{place}{': ' if place else ''}{_reason(fault, model)}"
         message += "" if message.endswith((".", "?")) else "."
-        printable = "".join(char if char.isprintable() else "?" for char in message)
-        raise InputError(f"{file_name}: {printable}{others}") from error
+        raise InputError(f"{file_name}: {printable(message)}{others}") from error
 
 
-def _place(table: Any, location: tuple[int | str, ...]) -> list[str]:
+def _place(table: Any, fault: ErrorDetails) -> list[str]:
     """Such as `modbus 1`, `channels 2 (cht_1)`, `type`. The tags of unions are left out."""
     steps: list[str] = []
-    for step in location:
+    missing = fault["loc"][-1] if fault["type"] == "missing" else None
+    for step in fault["loc"]:
         if isinstance(step, int) and isinstance(table, list) and step < len(table):
             table = table[step]
             name = table.get("name") or table.get("channel") if isinstance(table, dict) else None
             steps[-1] += f" {step + 1} ({name!s:.64})" if name else f" {step + 1}"
-        elif isinstance(table, dict) and (step in table or step == location[-1]):
+        elif isinstance(table, dict) and (step in table or step == missing):
             table = table.get(step)
             steps.append(f"{step!s:.64}")
     return steps
@@ -79,7 +81,7 @@ def _place(table: Any, location: tuple[int | str, ...]) -> list[str]:
 def _reason(fault: ErrorDetails, model: type[BaseModel]) -> str:
     if fault["type"] == "missing":
         return "this key is required"
-    if fault["type"] == "extra_forbidden":
+    if fault["type"] in _UNKNOWN_KEY:
         schema = model.model_json_schema()
         tables = [schema, *schema.get("$defs", {}).values()]
         keys = {key for table in tables for key in table.get("properties", ())}

@@ -143,9 +143,7 @@ class Client:
             raise DeviceError(
                 f"The daemon of bench {path.stem} does not answer. See whether it is running."
             ) from error
-        if "error" in reply:
-            raise getattr(errors, reply["error"])(reply["message"])
-        return reply
+        return checked_reply(reply)
 
     def _find(self) -> Path:
         benches = running_benches()
@@ -156,6 +154,13 @@ class Client:
         if self._bench is None and len(benches) == 1:
             return next(iter(benches.values()))
         raise InputError(f"Choose a running bench with --bench: {', '.join(benches)}.")
+
+
+def checked_reply(reply: dict[str, Any]) -> dict[str, Any]:
+    """Raise the error that another process reports, if any."""
+    if "error" in reply:
+        raise getattr(errors, reply["error"])(reply["message"])
+    return reply
 
 
 def socket_address(folder_descriptor: int, name: str) -> str:

@@ -100,6 +100,8 @@ class Source(ABC):
     catches_up = False
     # The channels that arrive by `Sink.latched`. One source of a bench may have them.
     latched_names: Names = ()
+    # Those of them that the box turns out not to have. They arrive as missed, and are not stored.
+    absent_names: Names = ()
 
     @abstractmethod
     def open(self, sink: Sink, resume: Cursor | None) -> None:
@@ -132,8 +134,12 @@ class Output(ABC):
 
     can_throttle: bool
     can_cut: bool
-    # True from the device's confirmation of a cut until the cut is no longer demanded.
+    # True from the device's confirmation of a cut, which for a bare throttle is its safe value,
+    # until the cut is no longer demanded.
     cut_confirmed = False
+    # Set once, to the reason, when the device is found to have cut by itself. The daemon clears it
+    # and latches the cut, so that `daq reset` releases it.
+    tripped = ""
 
     def open(self) -> None:  # noqa: B027 (an output on a source's bus has nothing of its own)
         """Start with the throttle safe, but leave alone a unit that somebody else is running."""
@@ -147,7 +153,7 @@ class Output(ABC):
         """
 
     def close(self) -> None:  # noqa: B027
-        """Let go, after the daemon has stopped any unit whose throttle it held."""
+        """Let go. The polls have ended, and any unit whose throttle was held has been cut."""
 
 
 @dataclass

@@ -6,7 +6,9 @@ The writer process stays small by importing nothing heavier than this. `spool_re
 import json
 import sqlite3
 import struct
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,24 @@ from daq.store.header import FORMAT_VERSION, RunHeader
 FOLDER = ".spool"
 SUFFIX = ".spool"
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS blocks (first_row INTEGER PRIMARY KEY, rows BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS events (time REAL NOT NULL, type TEXT NOT NULL, text TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS raw (stream TEXT NOT NULL, origin_s REAL NOT NULL, samples BLOB NOT NULL);
-"""
+
+@dataclass
+class RunPart:
+    """What is added to one run in one transaction. Its `token` lets it be sent twice.
+
+    A block is its first row's number and the packed rows. Rows that were skipped are filled in as
+    missed, and rows that come again complete those that stood in for them. `raw` holds a stream's
+    name, the time that is zero in the run, and its samples. `records` cuts the run to that length.
+    """
+
+    run_id: str
+    channels: int
+    token: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    blocks: list[tuple[int, bytearray]] = field(default_factory=list)
+    events: list[tuple[float, str, str]] = field(default_factory=list)
+    raw: list[tuple[str, float, bytes]] = field(default_factory=list)
+    records: int | None = None
 
 
 def row_format(channels: int) -> struct.Struct:
@@ -34,8 +48,28 @@ def spool_path(root: Path, run_id: str) -> Path:
     return root / FOLDER / f"{run_id}{SUFFIX}"
 
 
+def lock_path(spool: Path) -> Path:
+    """Whoever writes or seals a spool holds this file's lock."""
+    return spool.with_suffix(".lock")
+
+
 def spool_paths(root: Path) -> list[Path]:
     return sorted((root / FOLDER).glob(f"*{SUFFIX}"))
+
+
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    """A spool as it is now, however much is appended meanwhile."""
+    try:
+        uri = f"{path.resolve().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
+            database.execute("PRAGMA cache_size = 32")  # each page is read once
+            database.execute("BEGIN")
+            yield database
+    except (sqlite3.Error, KeyError, TypeError, ValueError) as error:
+        if not path.exists():
+            raise FileNotFoundError(path) from error
+        raise StoreError(f"{path} cannot be read ({error}). Check the disk.") from error
 
 
 def read_facts(database: sqlite3.Connection) -> dict[str, Any]:
@@ -43,6 +77,15 @@ def read_facts(database: sqlite3.Connection) -> dict[str, Any]:
     if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'facts'").fetchone():
         return {}
     return {name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")}
+
+
+def stated_facts(path: Path) -> dict[str, Any]:
+    """Also empty for a spool that is gone."""
+    try:
+        with read_only(path) as database:
+            return read_facts(database)
+    except FileNotFoundError:
+        return {}
 
 
 def header_facts(header: RunHeader) -> dict[str, Any]:
@@ -54,7 +97,11 @@ def stated_header(path: Path, facts: dict[str, Any], end_reason: str) -> RunHead
     if facts["format_version"] > FORMAT_VERSION:
         raise StoreError(f"{path} is in spool format {facts['format_version']}. Upgrade Propbench.")
     stated = facts["header"] | {
-        "channels": tuple(Channel(*channel) for channel in facts["header"]["channels"]),
+        "channels": tuple(
+            Channel(*channel)
+            for channel in facts["header"]["channels"]
+            if channel[0] not in facts["absent"]
+        ),
         "end_reason": facts.get("end_reason", end_reason),
     }
     return RunHeader(**stated)

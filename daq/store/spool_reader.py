@@ -5,17 +5,16 @@ A spool that has been sealed since it was listed raises `FileNotFoundError`: lis
 
 import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from daq.errors import StoreError
 from daq.store.header import Event, RunHeader, StoredRun
 from daq.store.operating import OperatingClock
 from daq.store.records import Records
-from daq.store.spool import read_facts, row_format, spool_paths, stated_header
+from daq.store.spool import lock_path, read_facts, read_only, row_format, spool_paths, stated_header
 
 RUNNING = "running"
 INTERRUPTED = "interrupted"
@@ -63,19 +62,11 @@ def read_raw(path: Path) -> dict[str, np.ndarray]:
 
 @contextmanager
 def open_spool(path: Path) -> Iterator["SpoolView"]:
-    try:
-        uri = f"{path.resolve().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
-            database.execute("PRAGMA cache_size = 32")  # each page is read once
-            database.execute("BEGIN")
-            facts = read_facts(database)
-            if not facts:
-                raise FileNotFoundError(path)
-            yield SpoolView(path, database, facts)
-    except (sqlite3.Error, KeyError, TypeError, ValueError) as error:
-        if not path.exists():
-            raise FileNotFoundError(path) from error
-        raise StoreError(f"{path} cannot be read ({error}). Check the disk.") from error
+    with read_only(path) as database:
+        facts = read_facts(database)
+        if not facts:
+            raise FileNotFoundError(path)
+        yield SpoolView(path, database, facts)
 
 
 class SpoolView:
@@ -86,24 +77,27 @@ class SpoolView:
         self.header: RunHeader = stated_header(
             path, facts, RUNNING if _is_held(path) else INTERRUPTED
         )
-        width = len(self.header.channels)
+        spooled = [channel[0] for channel in facts["header"]["channels"]]
+        self._columns = {each.name: spooled.index(each.name) for each in self.header.channels}
+        width = len(spooled)
         self._row = np.dtype(
             [("time", "<f8"), ("values", "<f8", (width,)), ("flags", "u1", (width,))]
         )
+        self.row_bytes = row_format(width).size
         last = database.execute(
             "SELECT first_row + length(rows) / ? FROM blocks ORDER BY first_row DESC LIMIT 1",
-            [row_format(width).size],
+            [self.row_bytes],
         ).fetchone()
         self.count: int = last[0] if last else 0
 
     def batches(self, channels: Collection[str] | None = None, size: int = 0) -> Iterator[Records]:
-        size = size or BATCH_BYTES // self._row.itemsize
+        size = size or BATCH_BYTES // self.row_bytes
         for first in range(0, self.count, size):
             yield self._read(channels, first, min(first + size, self.count))
 
     def records(self, channels: Collection[str] | None, rows: slice) -> Records:
         first, stop, step = rows.indices(self.count)
-        size = max(1, BATCH_BYTES // self._row.itemsize // step) * step
+        size = max(1, BATCH_BYTES // self.row_bytes // step) * step
         parts = [
             self._read(channels, start, min(start + size, stop), step)
             for start in range(first, stop, size)
@@ -148,14 +142,14 @@ class SpoolView:
             packed += block
         table = np.frombuffer(packed, self._row)[first - start : stop - start : step]
         columns = {
-            channel.name: column
-            for column, channel in enumerate(self.header.channels)
-            if channels is None or channel.name in channels
+            name: column
+            for name, column in self._columns.items()
+            if channels is None or name in channels
         }
         return Records(
-            table["time"].copy(),
-            {name: table["values"][:, column].copy() for name, column in columns.items()},
-            {name: table["flags"][:, column].copy() for name, column in columns.items()},
+            table["time"],
+            {name: table["values"][:, column] for name, column in columns.items()},
+            {name: table["flags"][:, column] for name, column in columns.items()},
         )
 
 
@@ -164,7 +158,7 @@ def _is_held(path: Path) -> bool:
     try:
         import fcntl
 
-        with path.with_suffix(".lock").open("rb") as lock:
+        with lock_path(path).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

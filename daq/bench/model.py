@@ -1,0 +1,183 @@
+"""A whole bench file, composed of the sections that the drivers and the safety logic define."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from daq.bench.toml_file import Section, parse_toml, read_text
+from daq.channels import (
+    DEFAULT_RATE_HZ,
+    MAX_CHANNELS,
+    MAX_RATE_HZ,
+    STANDARD,
+    Channel,
+    Kind,
+    standard_channel,
+)
+from daq.errors import InputError
+from daq.recorder.trigger import DEFAULT_TRIGGER, Trigger
+from daq.safety.settings import SafetySections
+from daq.sources.modbus.settings import ModbusSections
+from daq.sources.sensors.settings import SensorSections
+
+# The name becomes part of a socket's address.
+_MAX_NAME_BYTES = 64
+
+
+class BenchSettings(Section):
+    kind: Kind
+    name: str | None = None
+    rate_hz: float | None = Field(None, ge=0.01, le=MAX_RATE_HZ)
+    on_alarm: str | None = Field(None, pattern=r"^[^\x00]+$")
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not _fits_a_file_name(name):
+            raise ValueError(f"use up to {_MAX_NAME_BYTES} characters, without '/'")
+        return name
+
+
+class TriggerSettings(Section):
+    """A key that is left out takes the default of the bench's kind."""
+
+    channel: str | None = None
+    start_above: float | None = None
+    stop_below: float | None = None
+    stop_after_s: float | None = Field(None, ge=0)
+    pre_trigger_s: float | None = Field(None, ge=0, le=60)
+
+
+class Simulation(Section):
+    """Its presence replaces the hardware by the simulator."""
+
+    seed: int = Field(0, ge=0)
+    speed: float = Field(1.0, gt=0, le=1000)
+    scenario: Path | None = None
+    self_start: bool = True
+
+
+class Bench(ModbusSections, SensorSections, SafetySections):
+    bench: BenchSettings
+    trigger_settings: TriggerSettings | None = Field(None, alias="trigger")
+    simulation: Simulation | None = None
+    _text: str = PrivateAttr("")
+    _stem: str = PrivateAttr("bench")
+
+    @property
+    def name(self) -> str:
+        return self.bench.name or self._stem
+
+    @property
+    def kind(self) -> Kind:
+        return self.bench.kind
+
+    @property
+    def rate_hz(self) -> float:
+        return self.bench.rate_hz or DEFAULT_RATE_HZ[self.kind]
+
+    @property
+    def text(self) -> str:
+        """The file as it was written, which each run keeps."""
+        return self._text
+
+    @cached_property
+    def measured_channels(self) -> tuple[Channel, ...]:
+        return (*self.modbus_channels(self.kind), *self.sensor_channels())
+
+    @cached_property
+    def channels(self) -> tuple[Channel, ...]:
+        """What a run holds: the measured channels, and the commanded throttle unless measured."""
+        return self.channels_lacking(())
+
+    def channels_lacking(self, absent: Collection[str]) -> tuple[Channel, ...]:
+        """The same, with the roles that hold where some stay empty: rpm may be the condition."""
+        channels = {channel.name: channel for channel in self.measured_channels}
+        if self.esc or self.throttle:
+            channels.setdefault("throttle", STANDARD["throttle"])
+        stated, present = {**self.stated_roles(), **self.sensor_roles()}, channels.keys() - absent
+        return tuple(
+            channel._replace(role=stated.get(name) or standard_channel(name, present).role)
+            for name, channel in channels.items()
+        )
+
+    @property
+    def trigger(self) -> Trigger | None:
+        """None where nothing shows whether the unit turns, so all is recorded while it is armed."""
+        if self.trigger_settings is None:
+            has_rpm = any(channel.name == "rpm" for channel in self.channels)
+            return DEFAULT_TRIGGER[self.kind] if has_rpm else None
+        stated: dict[str, Any] = self.trigger_settings.model_dump(exclude_none=True)
+        return DEFAULT_TRIGGER[self.kind]._replace(**stated)
+
+    @model_validator(mode="after")
+    def _channels_agree(self) -> Self:
+        counts = Counter(channel.name for channel in self.measured_channels)
+        if not counts:
+            raise ValueError("the bench has no channels. Add a [[modbus]] device or a sensor")
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"channel {twice[0]} is defined twice. Rename or remove one")
+        names = [channel.name for channel in self.channels]
+        if len(names) > MAX_CHANNELS:
+            raise ValueError(f"the bench has {len(names)} channels; the limit is {MAX_CHANNELS}")
+        used = {f"limit {number}": limit.channel for number, limit in enumerate(self.limit, 1)}
+        if self.trigger:
+            used["trigger"] = self.trigger.channel
+        for place, name in used.items():
+            if name not in names:
+                raise ValueError(
+                    f"{place}, channel: the bench has no {name!r:.70}, only {', '.join(names):.300}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _trigger_can_work(self) -> Self:
+        trigger, stated = self.trigger, self.trigger_settings
+        if trigger and stated:
+            if trigger.channel != "rpm" and None in (stated.start_above, stated.stop_below):
+                raise ValueError(
+                    f"trigger: state start_above and stop_below for {trigger.channel}, "
+                    "since the defaults are in rpm"
+                )
+            if trigger.stop_below > trigger.start_above:
+                raise ValueError(
+                    f"trigger, stop_below: {trigger.stop_below:g} must not exceed "
+                    f"start_above, which is {trigger.start_above:g}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _throttle_is_guarded(self) -> Self:
+        if self.esc and self.throttle:
+            raise ValueError("both [esc] and [throttle] drive the throttle. Keep one")
+        measured = [channel.name for channel in self.measured_channels]
+        if (self.esc or self.throttle) and (
+            self.trigger is None or self.trigger.channel not in measured
+        ):
+            raise ValueError(
+                "a throttle needs a measured channel that shows rotation. "
+                "Record rpm, or name another under [trigger]"
+            )
+        return self
+
+
+def load_bench(path: Path) -> Bench:
+    text = read_text(path)
+    bench = parse_toml(text, Bench, str(path))
+    if bench.simulation and bench.simulation.scenario:
+        beside = bench.simulation.model_copy(
+            update={"scenario": path.parent / bench.simulation.scenario}
+        )
+        bench = bench.model_copy(update={"simulation": beside})
+    bench._text, bench._stem = text, path.stem
+    if not _fits_a_file_name(bench.name):
+        raise InputError(f"{path}: the file's name cannot name a bench. Set `name` under [bench].")
+    return bench
+
+
+def _fits_a_file_name(name: str) -> bool:
+    return name.isprintable() and "/" not in name and 0 < len(name.encode()) <= _MAX_NAME_BYTES

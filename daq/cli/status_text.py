@@ -1,0 +1,25 @@
+"""`daq status` as plain lines, which spares it the time that rich takes to import."""
+
+from daq.dashboard import wording
+from daq.service.client import Status
+from daq.text import printable
+
+
+def status_lines(status: Status) -> list[str]:
+    safety, simulated = status["safety"], " (simulated)" if status["simulated"] else ""
+    lines = [f"{status['bench']}{simulated}: {wording.state_text(status)}"]
+    lines += [cut] if (cut := wording.cut_text(status)) else []
+    lines += [f"ALARM {notice.text}" for notice in wording.alarms(status)]
+    if safety["has_throttle"]:
+        lines.append(f"throttle {safety['throttle_percent']:.0f}%")
+    if safety["profile"]:
+        lines.append(wording.progress_text(safety["profile"]))
+    lines.append("")
+    width = max(map(len, status["channels"]), default=0)
+    for name, channel in status["channels"].items():
+        value = wording.number_text(channel["value"])
+        lines.append(
+            f"{name:<{width}} {value:>10} {wording.fault_text(channel) or channel['units']}"
+        )
+    lines += ["", *(notice.text for notice in wording.health(status))]
+    return list(map(printable, lines))

@@ -1,0 +1,63 @@
+"""Turns what the sources deliver into the recorder's rows, on the box's clock or the host's."""
+
+import math
+from collections.abc import Sequence
+
+from daq.recorder.box_timeline import BoxTimeline
+from daq.recorder.grid import Grid
+from daq.recorder.pacing import poll_period_s
+from daq.recorder.rows import Row
+from daq.recorder.runs import Recorder
+from daq.recorder.trigger import ROUNDING_S
+from daq.sources.base import Latched, Source
+
+
+class Assembly:
+    """`last` is the final row of a run to go on with, which fixes the grid's phase and count."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        rate_hz: float,
+        sources: Sequence[Source],
+        recorder: Recorder,
+        now_s: float,
+        last: Row | None,
+    ) -> None:
+        self._recorder = recorder
+        latched = next((source.latched_names for source in sources if source.latched_names), ())
+        others = [name for name in names if name not in latched]
+        # Beside the box, each poll is kept, since its records fall anywhere between the host's.
+        self.period_s = poll_period_s(rate_hz) if latched else 1 / rate_hz
+        self.origin_s = last.host_s - last.clock_s if last and not latched else now_s
+        paced = [
+            source
+            for source in sources
+            if not source.hold_s and len(source.channels) > len(source.latched_names)
+        ]
+        self._paced = {id(source): number for number, source in enumerate(paced)}
+        first_tick = math.ceil((now_s - self.origin_s - ROUNDING_S) / self.period_s)
+        if last and not latched:
+            first_tick = max(first_tick, last.tick + 1)
+        self.grid = Grid(others, self.period_s, self.origin_s, first_tick, len(paced))
+        self._has_others = bool(others)
+        self._box = BoxTimeline(names, latched, self.period_s, last) if latched else None
+
+    def polled(self, source: Source, next_poll_s: float, now_s: float) -> None:
+        if (number := self._paced.get(id(source))) is not None:
+            self.grid.passed(number, next_poll_s)
+        self.close(now_s)
+
+    def close(self, now_s: float) -> None:
+        if not self._has_others or not (rows := self.grid.close(now_s)):
+            return
+        for row in self._box.add_others(rows) if self._box else rows:
+            self._recorder.add(row)
+        if self._box and self._paced:
+            for row in self._box.stand_ins():
+                self._recorder.add_stand_in(row)
+
+    def latched(self, record: Latched) -> None:
+        assert self._box
+        for row in self._box.add_latched(record):
+            self._recorder.add(row)

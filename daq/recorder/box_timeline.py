@@ -1,0 +1,122 @@
+"""Records that follow our box's clock, joined by whatever else the bench measures."""
+
+import bisect
+import math
+from array import array
+from collections import deque
+from collections.abc import Sequence
+
+from daq.recorder.rows import BoxStamp, Row, missed
+from daq.sources.base import Latched
+
+# Longer than a box's backlog, so that backfilled records still find their companions.
+HISTORY_S = 900.0
+_SILENT_AFTER_S = 0.4
+
+
+class BoxTimeline:
+    """Numbers and times latched records across holes, reboots and a restart of the daemon.
+
+    The other channels come as rows of the host's grid, `other_period_s` apart. `last` is the final
+    row of a run to go on with.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        latched_names: Sequence[str],
+        other_period_s: float,
+        last: Row | None = None,
+    ) -> None:
+        self._width = len(names)
+        self._latched_columns = [names.index(name) for name in latched_names]
+        self._other_columns = [at for at, name in enumerate(names) if name not in latched_names]
+        self._is_whole = tuple(names) == tuple(latched_names)
+        self._other_period_s = other_period_s
+        self._others: deque[Row] = deque(maxlen=math.ceil(HISTORY_S / other_period_s))
+        self._waiting: deque[Latched] = deque()
+        self._last = self._anchor = last
+        self._stand_in_tick = 0
+
+    def add_latched(self, record: Latched) -> list[Row]:
+        self._waiting.append(record)
+        return self._ready()
+
+    def add_others(self, rows: Sequence[Row]) -> list[Row]:
+        self._others.extend(row._replace(values=array("d", row.values)) for row in rows)
+        return self._ready()
+
+    def stand_ins(self) -> list[Row]:
+        """While the box is silent: rows of the other channels alone, for its backlog to complete.
+
+        They make one dead device cost only its own channels, even if it never comes back.
+        """
+        last, anchor = self._last, self._anchor
+        if last is None or last.box is None or anchor is None or not self._others:
+            return []
+        # A sped-up simulator's records are closer together on the host's clock than on its own.
+        host_period_s = last.box.period_s
+        if last.tick > anchor.tick and last.host_s > anchor.host_s:
+            host_period_s = (last.host_s - anchor.host_s) / (last.tick - anchor.tick)
+        overdue = int((self._others[-1].host_s - _SILENT_AFTER_S - last.host_s) / host_period_s)
+        first = max(self._stand_in_tick - last.tick, 0) + 1
+        self._stand_in_tick = max(self._stand_in_tick, last.tick + overdue)
+        rows = []
+        for ahead in range(first, overdue + 1):
+            host_s = last.host_s + ahead * host_period_s
+            clock_s = last.clock_s + ahead * last.box.period_s
+            rows.append(Row(last.tick + ahead, clock_s, host_s, *self._others_at(host_s)))
+        return rows
+
+    def _ready(self) -> list[Row]:
+        known_s = math.inf
+        if self._other_columns:
+            known_s = (
+                self._others[-1].host_s + self._other_period_s / 2 if self._others else -known_s
+            )
+        rows = []
+        while self._waiting and self._waiting[0].time_s <= known_s:
+            if row := self._place(self._waiting.popleft()):
+                rows.append(row)
+        return rows
+
+    def _place(self, record: Latched) -> Row | None:
+        stamp, last = BoxStamp(*record[:6]), self._last
+        same_boot = False
+        if last is None or last.box is None:
+            tick, clock_s = 0, 0.0
+        elif same_boot := last.box.boot_id == stamp.boot_id:
+            steps = stamp.sequence - last.box.sequence
+            if steps <= 0:
+                return None
+            elapsed_s = stamp.box_time_s - last.box.box_time_s
+            # A clock that wrapped while no daemon watched it seems to have gone back.
+            elapsed_s = elapsed_s if elapsed_s > 0 else steps * stamp.period_s
+            tick, clock_s = last.tick + steps, last.clock_s + elapsed_s
+        else:
+            steps = max(1, round((record.time_s - last.host_s) / stamp.period_s))
+            tick, clock_s = last.tick + steps, last.clock_s + steps * stamp.period_s
+        self._last = Row(tick, clock_s, record.time_s, *self._joined(record), stamp)
+        if not same_boot:
+            self._anchor = self._last
+        return self._last
+
+    def _joined(self, record: Latched) -> tuple[Sequence[float], bytes | bytearray]:
+        own_flags = record.flags or bytes(len(record.values))
+        if self._is_whole:
+            return record.values, own_flags
+        values, flags = self._others_at(record.time_s)
+        for column, value, flag in zip(
+            self._latched_columns, record.values, own_flags, strict=True
+        ):
+            values[column], flags[column] = value, flag
+        return values, flags
+
+    def _others_at(self, host_s: float) -> tuple[list[float], bytearray]:
+        values, flags = missed(self._width)
+        half_s = self._other_period_s / 2
+        at = bisect.bisect_left(self._others, host_s - half_s, key=lambda row: row.host_s)
+        if at < len(self._others) and (row := self._others[at]).host_s <= host_s + 1.001 * half_s:
+            for column, value, flag in zip(self._other_columns, row.values, row.flags, strict=True):
+                values[column], flags[column] = value, flag
+        return values, flags

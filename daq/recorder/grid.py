@@ -1,0 +1,96 @@
+"""Readings from sources of any rate, gathered into records on one monotonic grid."""
+
+import math
+from collections.abc import Sequence
+
+from daq.channels import Quality
+from daq.recorder.rows import Row, missed
+from daq.recorder.trigger import ROUNDING_S
+
+_LONGEST_WINDOW_S = 0.5
+_SHORTEST_PATIENCE_S, _LONGEST_PATIENCE_S = 0.5, 2.0
+
+
+def window_s(period_s: float) -> float:
+    """How long after a record's time a reading still belongs to it."""
+    return min(period_s / 2, _LONGEST_WINDOW_S)
+
+
+class Grid:
+    """Record `tick` is at `origin_s + tick * period_s`, and holds each channel's first valid
+    reading in the window after that. It closes once the paced sources have had their say.
+    """
+
+    def __init__(
+        self, names: Sequence[str], period_s: float, origin_s: float, first_tick: int, paced: int
+    ) -> None:
+        self._column_of = {name: column for column, name in enumerate(names)}
+        self._names, self._width = tuple(names), len(names)
+        self._period_s, self._origin_s = period_s, origin_s
+        self._window_s = window_s(period_s) - ROUNDING_S
+        self._patience_s = min(max(period_s, _SHORTEST_PATIENCE_S), _LONGEST_PATIENCE_S)
+        self._next_tick = first_tick
+        self._open: dict[int, tuple[list[float], bytearray]] = {}
+        self._held: dict[int, tuple[float, float, int]] = {}
+        self._next_poll_s = [-math.inf] * paced
+
+    def put(
+        self, names: tuple[str, ...], time_s: float, values: Sequence[float], flags: bytes | None
+    ) -> None:
+        since_s = time_s - self._origin_s
+        tick = math.floor((since_s + ROUNDING_S) / self._period_s)
+        if tick < self._next_tick or since_s - tick * self._period_s >= self._window_s:
+            return
+        if tick not in self._open:
+            if names == self._names:
+                self._open[tick] = (list(values), bytearray(flags or self._width))
+                return
+            self._open[tick] = missed(self._width)
+        row_values, row_flags = self._open[tick]
+        for name, value, flag in zip(names, values, flags or bytes(len(names)), strict=True):
+            column = self._column_of[name]
+            # A reading that names its fault says more than one that was missed.
+            if row_flags[column] and (not flag or row_flags[column] == Quality.MISSED):
+                row_values[column], row_flags[column] = value, flag
+
+    def hold(
+        self, names: tuple[str, ...], until_s: float, values: Sequence[float], flags: bytes | None
+    ) -> None:
+        """A slow reading, which goes into each record up to `until_s` and is stale after that."""
+        for name, value, flag in zip(names, values, flags or bytes(len(names)), strict=True):
+            self._held[self._column_of[name]] = (until_s, value, flag)
+
+    def passed(self, source: int, next_poll_s: float) -> None:
+        """Paced source number `source` will deliver nothing more from before `next_poll_s`."""
+        self._next_poll_s[source] = next_poll_s
+
+    def close(self, now_s: float) -> list[Row]:
+        """The records that are complete, or that have waited long enough for a silent source."""
+        rows: list[Row] = []
+        slowest_s = min(self._next_poll_s, default=math.inf)
+        self._skip_standstill(now_s)
+        while (time_s := self._origin_s + self._next_tick * self._period_s) <= now_s:
+            overdue = now_s - time_s > self._patience_s
+            if slowest_s <= time_s + ROUNDING_S and not overdue:
+                break
+            tick = self._next_tick
+            values, flags = self._open.pop(tick) if tick in self._open else missed(self._width)
+            for column, (until_s, value, flag) in self._held.items():
+                fresh = time_s <= until_s or flag
+                values[column], flags[column] = (value, flag) if fresh else _STALE
+            if slowest_s < time_s + self._window_s and not overdue and any(flags):
+                self._open[tick] = (values, flags)  # another poll may yet mend it
+                break
+            rows.append(Row(tick, tick * self._period_s, time_s, values, flags))
+            self._next_tick += 1
+        return rows
+
+    def _skip_standstill(self, now_s: float) -> None:
+        """After a freeze, leave a hole instead of building its empty records one by one."""
+        recent_s = now_s - self._origin_s - 2 * _LONGEST_PATIENCE_S - self._period_s
+        if self._next_tick * self._period_s < recent_s:
+            recent = math.ceil(recent_s / self._period_s)
+            self._next_tick = min([recent, *self._open])
+
+
+_STALE = (math.nan, int(Quality.STALE))

@@ -1,0 +1,203 @@
+"""Cuts the stream of records into runs: one for each start."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from daq.recorder.rows import Row
+from daq.recorder.trigger import ROUNDING_S, StopTimer, Trigger
+from daq.sources.base import Cursor
+
+# Without our box to vouch for it, a unit may have stopped and started again in a longer gap.
+RESUME_GAP_S = 120.0
+
+
+class RunListener(Protocol):
+    def begin(self, first: Row) -> None: ...
+
+    def append(self, index: int, time_s: float, row: Row) -> None: ...
+
+    def gap(self, records: int, seconds: float) -> None:
+        """Records are missing before the one just appended."""
+
+    def resumed(self) -> None: ...
+
+    def end(self, reason: str, records: int | None) -> None:
+        """`records` drops the stand-ins that lie beyond the end, and None keeps them."""
+
+
+class Checkpoint(NamedTuple):
+    """All it takes to go on with a run. The `last` row's tick and clock count from its first."""
+
+    last: Row
+    slow_since_s: float | None
+    manual: bool
+
+
+class Recorder:
+    """Set `held` while a throttle or a profile makes the unit count as running."""
+
+    def __init__(self, names: Sequence[str], trigger: Trigger | None, to: RunListener) -> None:
+        self.armed = self.held = self.manual = False
+        self.stop_reason = "stopped"
+        self._to = to
+        # Without a trigger every value is a start, and none is a stop.
+        self._always = trigger is None
+        self._trigger = trigger or Trigger(names[0], -math.inf, -math.inf, math.inf, 0.0)
+        self._column = names.index(self._trigger.channel)
+        self._timer = StopTimer(self._trigger)
+        self._before: deque[Row] = deque()
+        self._first: Row | None = None
+        self._last: Row | None = None
+        self._undecided: list[Row] | None = None
+        self._awaits_stop = False
+        self._first_cursor: Cursor | None = None
+
+    @property
+    def recording(self) -> bool:
+        return self._first is not None
+
+    def checkpoint(self) -> Checkpoint | None:
+        first, last, slow_since_s = self._first, self._last, self._timer.slow_since_s
+        if first is None or last is None:
+            return None
+        return Checkpoint(
+            last._replace(tick=last.tick - first.tick, clock_s=last.clock_s - first.clock_s),
+            None if slow_since_s is None else slow_since_s - first.clock_s,
+            self.manual,
+        )
+
+    def cursor(self) -> Cursor | None:
+        """Between runs: the last of the box's records that no run can want any more."""
+        if not self.armed or self._awaits_stop:
+            return None
+        if self._before and (box := self._before[0].box):
+            return Cursor(box.boot_id, box.sequence - 1)
+        if self._last and (box := self._last.box):
+            return Cursor(box.boot_id, box.sequence)
+        return self._first_cursor
+
+    def go_on_from(self, cursor: Cursor | None) -> None:
+        """The cursor that holds until the first record comes."""
+        self._first_cursor = cursor
+
+    def run_time_s(self, host_s: float) -> float:
+        """A moment of the host's clock, in the time of the open run."""
+        assert self._first
+        last = self._last or self._first
+        return last.clock_s - self._first.clock_s + host_s - last.host_s
+
+    def resume(self, point: Checkpoint) -> None:
+        """Reopen a run. The first records to come decide whether it goes on."""
+        self._first = point.last._replace(tick=0, clock_s=0.0)
+        self._last, self.manual, self._undecided = point.last, point.manual, []
+        self._timer = StopTimer(self._trigger, point.slow_since_s)
+
+    def add(self, row: Row) -> None:
+        if self._undecided is not None:
+            self._decide(row, self._undecided)
+            return
+        if self._first and self._hides_a_start(row):
+            self.end("interrupted", keep_stand_ins=True)
+        value = row.values[self._column]
+        if self._first:
+            self._append(row)
+            if self.held or self.manual:
+                self._timer.slow_since_s = None
+            elif self._timer.has_stopped(row.clock_s, value):
+                self.end(self.stop_reason)
+            return
+        self._last = row
+        if self._awaits_stop:
+            self._awaits_stop = not (self.held or self._timer.has_stopped(row.clock_s, value))
+            return
+        if self._before or not all(row.flags):
+            self._before.append(row)
+            oldest_s = row.clock_s - self._trigger.pre_trigger_s - ROUNDING_S
+            while self._before[0].clock_s < oldest_s:
+                self._before.popleft()
+        if value > self._trigger.start_above or self.held or self.manual or self._always:
+            self._begin()
+
+    def add_stand_in(self, row: Row) -> None:
+        if self._first and self._undecided is None:
+            self._to.append(row.tick - self._first.tick, row.clock_s - self._first.clock_s, row)
+
+    def start_by_hand(self) -> None:
+        self.manual, self._awaits_stop = True, False
+        self._begin()
+
+    def stop_by_hand(self) -> None:
+        """A unit that is still turning begins no new run until it has stopped."""
+        turning = self._last and self._last.values[self._column] > self._trigger.stop_below
+        self._awaits_stop = bool(turning) or self._always
+        self.end("manual", keep_stand_ins=True)
+
+    def arm(self) -> None:
+        self.armed, self._awaits_stop = True, False
+
+    def disarm(self, reason: str) -> None:
+        self.armed = False
+        self.end(reason, keep_stand_ins=True)
+
+    def forget_recent(self) -> None:
+        """Keep the records so far out of the next run, which will have another calibration."""
+        self._before.clear()
+
+    def end(self, reason: str, keep_stand_ins: bool = False) -> None:
+        point, undecided = self.checkpoint(), self._undecided is not None
+        self._first, self._undecided, self.manual = None, None, False
+        if point:
+            records = None if keep_stand_ins else point.last.tick + 1
+            self._to.end("interrupted" if undecided else reason, records)
+
+    def _begin(self) -> None:
+        if self.armed and self._before and self._first is None:
+            self._first, self._last = self._before[0], None
+            self._timer = StopTimer(self._trigger)
+            self._to.begin(self._first)
+            while self._before:
+                self._append(self._before.popleft())
+
+    def _append(self, row: Row) -> None:
+        assert self._first
+        before, self._last = self._last, row
+        self._to.append(row.tick - self._first.tick, row.clock_s - self._first.clock_s, row)
+        if before and row.tick - before.tick > 1:
+            self._to.gap(row.tick - before.tick - 1, row.clock_s - before.clock_s)
+
+    def _hides_a_start(self, row: Row) -> bool:
+        """Whether the box counted a start among records that it no longer has."""
+        now, before = row.box, self._last.box if self._last else None
+        return bool(
+            now
+            and before
+            and not (self.held or self.manual)
+            and now.boot_id == before.boot_id
+            and now.sequence > before.sequence + 1
+            and now.start_counter != before.start_counter
+        )
+
+    def _decide(self, row: Row, rows: list[Row]) -> None:
+        assert self._last
+        rows.append(row)
+        gap_s, value = row.host_s - self._last.host_s, row.values[self._column]
+        if row.box and self._last.box and row.box.boot_id == self._last.box.boot_id:
+            goes_on = not self._hides_a_start(row)
+        elif gap_s > RESUME_GAP_S:
+            goes_on = False
+        elif self.manual or self._always:
+            goes_on = True
+        elif value == value:
+            # One that was spinning down and turns now has been started again.
+            goes_on = value > self._trigger.stop_below and self._timer.slow_since_s is None
+        else:
+            return
+        if goes_on:
+            self._undecided = None
+            self._to.resumed()
+        else:
+            self.end("interrupted", keep_stand_ins=True)
+        for waiting in rows:
+            self.add(waiting)

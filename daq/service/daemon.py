@@ -1,0 +1,226 @@
+"""The daemon's life: launch, the guard loop, and an orderly stop."""
+
+import gc
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from daq.bench.model import Bench
+from daq.errors import RefusedError, StoreError
+from daq.files import make_folder
+from daq.service import control, systemd
+from daq.service.announcer import Courier, run_alarm_command
+from daq.service.arming import Arming
+from daq.service.bus import Bus
+from daq.service.client import LogEntry, Status
+from daq.service.commands import Commands, await_cut
+from daq.service.feeder import Feeder
+from daq.service.journal import Journal
+from daq.service.locks import lock
+from daq.service.recovery import Leftovers, find_leftovers
+from daq.service.sampler import Sampler
+from daq.service.sealing import Sealing
+from daq.service.status import snapshot
+from daq.service.wall_clock import WallClock
+from daq.sources.base import Hardware
+from daq.store.spool import spool_path
+from daq.store.unit_ids import check_unit_id
+
+# Limits are checked by the polls themselves, so an idle guard loop has little to hurry for.
+_HELD_GUARD_S, _IDLE_GUARD_S = 0.05, 0.4
+_HOUSEKEEPING_S = 1.0
+_STUCK_BUS_S = 20.0
+_LAST_WRITE_S = 30.0
+_LAST_WORDS_S = 5.0
+
+
+class Daemon:
+    """Records `bench` into the store at `root`. `show` gets the events, on a thread of its own."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        hardware: Hardware,
+        root: Path,
+        show: Callable[[list[LogEntry]], None],
+        clock: WallClock | None = None,
+    ) -> None:
+        self._bench, self._hardware, self._root = bench, hardware, root.absolute()
+        self._clock = clock or WallClock()
+        self._journal = Journal(self._root, bench.name)
+        self._console, self._alarm_command = Courier(show), Courier(self._on_alarm)
+        self._began_s = time.monotonic()
+        self._stopping = self._leaves_run_open = False
+        self._sampler: Sampler | None = None
+
+    def serve(self, unit: str | None = None, duration_s: float | None = None) -> None:
+        """Run until `stop`, or for `duration_s`. Without a `unit`, the last one stays armed."""
+        if unit is not None:
+            check_unit_id(unit)
+        with ExitStack() as stack:
+            control.claim_name(self._bench.name, stack)
+            # A launch that fails leaves nothing behind, so a new store is made only at its end.
+            journal_lock = self._lock_journal(stack) if self._journal.folder.is_dir() else None
+            leftovers = find_leftovers(self._root, self._bench, unit, self._clock)
+            sampler = self._sampler = Sampler(
+                self._bench, self._hardware, leftovers, self._clock, self._announce
+            )
+            buses = [Bus(source, sampler) for source in self._hardware.sources]
+            running = stack.enter_context(ExitStack())
+            devices = stack.enter_context(ExitStack())
+            for bus in buses:
+                bus.source.open(bus, leftovers.cursor)
+                devices.callback(bus.source.close)
+            arming = Arming(self._root, sampler)
+            running.callback(arming.release)
+            self._arm(sampler, arming, leftovers, is_asked=unit is not None)
+            if journal_lock is None:
+                make_folder(self._journal.folder)
+                journal_lock = self._lock_journal(running)
+            feeder = self._start_storing(sampler, leftovers, journal_lock, running)
+            self._start_sampling(sampler, buses, devices)
+
+            def status() -> Status:
+                return snapshot(sampler, buses, self._root, feeder.status(), self._began_s)
+
+            commands = Commands(sampler, arming, feeder, self._journal, status)
+            control.listen(self._bench.name, commands.handle, devices)
+            devices.callback(self._stop_held_unit, sampler)
+            self._guard(sampler, buses, feeder, duration_s or math.inf)
+
+    def stop(self, *, leave_run_open: bool = False) -> None:
+        """From any thread or a signal handler. A run left open is resumed by the next launch."""
+        self._leaves_run_open, self._stopping = leave_run_open, True
+        if self._sampler:
+            self._sampler.guard_bell.ring()
+
+    def take_process(self) -> None:
+        """For a process that is nothing but the daemon: heed signals, and favour the polls."""
+
+        def on_signal(number: int, _: object) -> None:
+            if not self._stopping:
+                self.stop(leave_run_open=number == signal.SIGHUP)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, on_signal)
+        sys.setswitchinterval(0.0005)
+        gc.freeze()
+
+    def _lock_journal(self, stack: ExitStack) -> int:
+        refusal = f"A daemon of a bench named {self._bench.name} is writing to {self._root}."
+        descriptor = lock(self._journal.folder, refusal, _LAST_WORDS_S)
+        stack.callback(os.close, descriptor)
+        return descriptor
+
+    def _arm(self, sampler: Sampler, arming: Arming, leftovers: Leftovers, is_asked: bool) -> None:
+        if leftovers.unit is None:
+            return
+        try:
+            arming.arm(leftovers.unit)
+        except (RefusedError, StoreError) as error:
+            if is_asked:
+                raise
+            # Nobody is there to ask after a restart, and the limits must be guarded regardless.
+            sampler.notify("alarm", f"{leftovers.unit} could not be armed again: {error}", True)
+            if isinstance(error, StoreError):
+                arming.take(leftovers.unit, leftovers.last_run_id)
+        if leftovers.run and sampler.runs.unit:
+            sampler.runs.reopen(leftovers.run)
+        elif leftovers.run:
+            leftovers.to_seal.append(spool_path(self._root, leftovers.run.run_id))
+        sampler.runs.recorder.go_on_from(leftovers.cursor)
+
+    def _start_storing(
+        self, sampler: Sampler, leftovers: Leftovers, journal_lock: int, stack: ExitStack
+    ) -> Feeder:
+        for courier in (self._console, self._alarm_command):
+            courier.start()
+            stack.callback(courier.stop, _LAST_WORDS_S)
+        sealing = Sealing(sampler)
+        for spool in leftovers.to_seal:
+            sealing.add(spool)
+        feeder = Feeder(self._root, sampler, journal_lock, sealing.add)
+        feeder.start()
+        sealing.start()
+        stack.callback(self._finish_storing, sampler, feeder, sealing)
+        return feeder
+
+    def _start_sampling(self, sampler: Sampler, buses: list[Bus], stack: ExitStack) -> None:
+        for output in self._hardware.outputs:
+            output.open()
+            stack.callback(output.close)
+        sampler.start()
+        for bus in buses:
+            bus.start()
+            stack.callback(bus.stop)
+        with sampler.lock:
+            sampler.notify("daemon", f"serving {self._bench.name} into {self._root}")
+            for name in sampler.calibration.lines:
+                sampler.notify("daemon", f"calibration: {sampler.calibration.describe(name)}")
+            if reason := sampler.supervisor.cut_reason:
+                sampler.notify("daemon", f"still cut ({reason}) until `daq reset`")
+            if sampler.runs.unit is None:
+                sampler.notify("daemon", "no unit is armed: run `daq arm UNIT`")
+
+    def _guard(self, sampler: Sampler, buses: list[Bus], feeder: Feeder, duration_s: float) -> None:
+        systemd.notify("READY=1")
+        now_s = housekeeping_s = time.monotonic()
+        ends_s = now_s + duration_s
+        while not self._stopping and now_s < ends_s:
+            sampler.guard()
+            if now_s >= housekeeping_s:
+                housekeeping_s = now_s + _HOUSEKEEPING_S
+                feeder.raise_alarms()
+                if all(now_s - bus.polled_s < _STUCK_BUS_S + bus.period_s for bus in buses):
+                    systemd.notify("WATCHDOG=1")
+            pause_s = _HELD_GUARD_S if sampler.supervisor.holds_throttle else _IDLE_GUARD_S
+            sampler.guard_bell.wait(min(pause_s, ends_s - now_s))
+            now_s = time.monotonic()
+        self._stopping = True
+        systemd.notify("STOPPING=1")
+
+    def _stop_held_unit(self, sampler: Sampler) -> None:
+        with sampler.lock:
+            sampler.closing = True
+            if not sampler.supervisor.holds_throttle:
+                return
+            sampler.supervisor.request_cut(
+                time.monotonic(), "the daemon stopped with the throttle held"
+            )
+            sampler.guard()
+        if not await_cut(sampler):
+            sampler.guard()  # raises the alarm
+
+    def _finish_storing(self, sampler: Sampler, feeder: Feeder, sealing: Sealing) -> None:
+        with sampler.lock:
+            # After a fault of the daemon's own, as after a crash, the next launch resumes the run.
+            if self._stopping and not self._leaves_run_open:
+                sampler.runs.recorder.disarm("shutdown")
+            sampler.notify("daemon", "stopped")
+        is_stored = feeder.flush(_LAST_WRITE_S)
+        disk = feeder.status()
+        sealing.finish()
+        if is_stored:
+            feeder.flush(_LAST_WORDS_S)
+        feeder.stop(_LAST_WORDS_S)
+        if not is_stored:
+            raise StoreError(
+                f"{self._root} cannot be written ({disk['problem']}), so the last "
+                f"{disk['waiting_s']:.0f} s are not stored. All that came before is kept."
+            )
+
+    def _announce(self, entry: LogEntry, is_alarm: bool) -> None:
+        self._console.add(entry)
+        if is_alarm and self._bench.bench.on_alarm:
+            self._alarm_command.add(entry)
+
+    def _on_alarm(self, entries: list[LogEntry]) -> None:
+        assert self._bench.bench.on_alarm and self._sampler
+        if problem := run_alarm_command(self._bench.bench.on_alarm, self._bench.name, entries):
+            self._sampler.notify("daemon", problem)

@@ -1,0 +1,204 @@
+"""Gives each run that the recorder finds its identity, and queues its contents for the writer."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from json import dumps
+from typing import TYPE_CHECKING, Any
+
+from daq.bench.model import Bench
+from daq.recorder.calibration import Calibration
+from daq.recorder.rows import Row
+from daq.recorder.runs import Recorder
+from daq.service.client import RunStatus
+from daq.service.outbox import Outbox
+from daq.service.recovery import Unfinished, checkpoint_fact
+from daq.service.wall_clock import WallClock
+from daq.sources.base import Names
+from daq.store.header import RunHeader
+from daq.store.spool import RunPart, header_facts, row_format
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_CURSOR_EVERY_S = 60.0
+_RECENT_EVENTS = 200
+_RECENT_RAW = 1_000
+
+
+@dataclass
+class _OpenRun:
+    facts: dict[str, Any]
+    first_host_s: float
+    records: int = 0
+    last_time_s: float = 0.0
+    last_packed: bytes = b""
+
+    @property
+    def header(self) -> dict[str, Any]:
+        header: dict[str, Any] = self.facts["header"]
+        return header
+
+
+class RunKeeper:
+    """The recorder's listener. `notify` logs an event: its type, text and whether an alarm."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        calibration: Calibration,
+        clock: WallClock,
+        outbox: Outbox,
+        notify: Callable[[str, str, bool], None],
+    ) -> None:
+        self._bench, self._calibration, self._clock = bench, calibration, clock
+        self._outbox, self._notify = outbox, notify
+        self._width = len(bench.channels)
+        self._pack = row_format(self._width).pack
+        self.recorder = Recorder([channel.name for channel in bench.channels], bench.trigger, self)
+        self.unit: str | None = None
+        self.last_run_id = ""
+        self.run_id = ""
+        self.absent: Names | None = None
+        self._run: _OpenRun | None = None
+        self._recent_events: deque[tuple[float, str, str]] = deque(maxlen=_RECENT_EVENTS)
+        self._recent_raw: deque[tuple[float, str, np.ndarray]] = deque(maxlen=_RECENT_RAW)
+        self._saved_cursor: tuple[object, ...] = ()
+
+    def reopen(self, run: Unfinished) -> None:
+        last = run.checkpoint.last
+        self.run_id = run.run_id
+        self.last_run_id = run.facts["header"]["previous_run_id"]
+        self._run = _OpenRun(run.facts, last.host_s - last.clock_s, last.tick + 1, last.clock_s)
+        self.recorder.resume(run.checkpoint)
+
+    def begin(self, first: Row) -> None:
+        assert self.unit
+        bench, lines, absent = self._bench, self._calibration.lines, self.absent or ()
+        self.run_id = os.urandom(8).hex()
+        header = RunHeader(
+            run_id=self.run_id,
+            previous_run_id=self.last_run_id,
+            recorded_unit=self.unit,
+            kind=bench.kind,
+            origin="simulated"
+            if bench.simulation
+            else first.box.origin
+            if first.box
+            else "recorded",
+            rate_hz=1 / first.box.period_s if first.box else bench.rate_hz,
+            channels=bench.channels_lacking(absent),
+            end_reason="",
+            started_at=self._clock.iso(first.host_s),
+            clock_synchronized=self._clock.is_synchronized(),
+            bench_file=bench.text,
+            calibration=dumps(lines),
+        )
+        self._run = _OpenRun(
+            {**header_facts(header), "bench": bench.name, "absent": absent}, first.host_s
+        )
+        self._part().facts.update(self._run.facts)
+        # What led up to the trigger, such as the throttle command, belongs to the run too.
+        for host_s, type, text in self._recent_events:
+            if host_s >= first.host_s:
+                self._outbox.add_event(self._part(), host_s - first.host_s, type, text)
+        for host_s, stream, samples in self._recent_raw:
+            if host_s >= first.host_s:
+                self.raw(host_s, stream, samples[samples["time"] >= first.host_s])
+        self._recent_events.clear()
+        self._recent_raw.clear()
+        self._notify("start", f"recording {self.unit}, run {self.run_id}", False)
+
+    def append(self, index: int, time_s: float, row: Row) -> None:
+        run = self._run
+        assert run
+        packed = self._pack(round(time_s, 9), *row.values, row.flags)
+        self._outbox.add_row(self._part(), index, packed)
+        run.records, run.last_time_s, run.last_packed = index + 1, time_s, packed
+
+    def gap(self, records: int, seconds: float) -> None:
+        self._notify(
+            "gap",
+            f"{records} records are missing, over {seconds:.1f} s. If the unit ran for long "
+            "meanwhile, enter those hours in its ledger",
+            False,
+        )
+
+    def resumed(self) -> None:
+        self._notify("resume", f"run {self.run_id} goes on after the daemon's restart", False)
+
+    def end(self, reason: str, records: int | None) -> None:
+        run, part = self._run, self._part()
+        assert run
+        if self._outbox.dropped_records and run.last_packed:
+            # The last record marks how far the dropped ones reach, so that they get their flags.
+            self._outbox.add_row(part, run.records - 1, run.last_packed, vital=True)
+        part.records = records
+        part.facts.update(end_reason=reason, cursor=self.recorder.cursor())
+        self._run = None
+        self._notify("end", f"run {self.run_id} ended ({reason}): {run.records} records", False)
+        self.last_run_id, self.run_id = self.run_id, ""
+
+    def event(self, host_s: float, type: str, text: str) -> None:
+        """Put an event into the open run, or keep it for one that is about to begin."""
+        if self._run is None:
+            self._recent_events.append((host_s, type, text))
+        else:
+            time_s = max(self.recorder.run_time_s(host_s), 0.0)
+            self._outbox.add_event(self._part(), time_s, type, text)
+
+    def raw(self, host_s: float, stream: str, samples: "np.ndarray") -> None:
+        if self._run is None:
+            recent, trigger = self._recent_raw, self._bench.trigger
+            recent.append((host_s, stream, samples.copy()))
+            while recent[0][0] < host_s - 1 - (trigger.pre_trigger_s if trigger else 0):
+                recent.popleft()
+        elif len(samples):
+            part = self._part()
+            part.facts[f"raw/{stream}"] = samples.dtype.descr
+            self._outbox.add_raw(part, stream, self._run.first_host_s, samples.tobytes())
+
+    def set_absent(self, names: Names) -> None:
+        """Name the channels that the box lacks. A run leaves out those lacked throughout."""
+        self.absent = names
+        if self._run:
+            still = [name for name in self._run.facts["absent"] if name in names]
+            self._run.facts["absent"] = self._part().facts["absent"] = still
+
+    def anchor_again(self) -> None:
+        """A clock that has just been set right knows better when the open run began."""
+        run = self._run
+        if run and not run.header["clock_synchronized"] and self._clock.is_synchronized():
+            started_at = self._clock.iso(run.first_host_s)
+            header = {**run.header, "started_at": started_at, "clock_synchronized": True}
+            run.facts["header"] = self._part().facts["header"] = header
+
+    def take(self) -> tuple[list[RunPart], dict[str, Any] | None]:
+        """What is queued, with what a restart needs: a run's checkpoint, or else the cursor."""
+        if dropped := self._outbox.dropped_records:
+            self._notify("gap", f"{dropped} records were lost while the disk refused them", False)
+        if self._outbox.has_news(self.run_id) and (point := self.recorder.checkpoint()):
+            self._part().facts["checkpoint"] = checkpoint_fact(point, self._clock)
+        cursor = None if self._run else self.recorder.cursor()
+        # An older cursor only reads idle records again, so it is seldom worth a write.
+        period = time.monotonic() // _CURSOR_EVERY_S if cursor else None
+        summary = (self.unit, self.last_run_id, cursor and cursor.boot_id, period)
+        is_new, self._saved_cursor = summary != self._saved_cursor, summary
+        saved = {"unit": self.unit, "after": self.last_run_id, "cursor": cursor}
+        return self._outbox.take_parts(), saved if is_new else None
+
+    def status(self) -> RunStatus | None:
+        if (run := self._run) is None:
+            return None
+        return RunStatus(
+            run_id=self.run_id,
+            started_at=run.header["started_at"],
+            duration_s=run.last_time_s,
+            records=run.records,
+            manual=self.recorder.manual,
+        )
+
+    def _part(self) -> RunPart:
+        return self._outbox.part(self.run_id, self._width)

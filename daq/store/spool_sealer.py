@@ -1,0 +1,53 @@
+"""Turning a spool into its run file. It is safe to interrupt, and to do again."""
+
+import fcntl
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from daq.files import PARTIAL_SUFFIX, sync_folder
+from daq.store.records import Records
+from daq.store.run_writer import CHUNK_RECORDS, write_run
+from daq.store.spool import lock_path, stated_facts
+from daq.store.spool_reader import INTERRUPTED, RUNNING, SpoolView, open_spool
+
+# A wide run is written in halves or quarters of a chunk, which is slower and bounds the memory.
+_BATCH_BYTES = 3 << 20
+
+
+class _Batches:
+    """`write_run` walks its batches twice."""
+
+    def __init__(self, spool: SpoolView) -> None:
+        self._spool = spool
+
+    def __iter__(self) -> Iterator[Records]:
+        size = CHUNK_RECORDS
+        while size * self._spool.row_bytes > _BATCH_BYTES:
+            size //= 2
+        return self._spool.batches(size=size)
+
+
+def seal(path: Path) -> Path | None:
+    """Store the run, then drop its spool. None where it holds no record or is sealed already."""
+    with lock_path(path).open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        sealed = _store(path.parent.parent, path) if stated_facts(path) else None
+        # The database goes first: without its log it would pass for a shorter run.
+        path.unlink(missing_ok=True)
+        sync_folder(path.parent)
+        for leftover in path.parent.glob(f"{path.stem}.*"):
+            leftover.unlink(missing_ok=True)
+    return sealed
+
+
+def _store(root: Path, path: Path) -> Path | None:
+    with open_spool(path) as spool:
+        header = spool.header
+        if header.end_reason == RUNNING:  # the lock that says so is our own
+            header = replace(header, end_reason=INTERRUPTED)
+        for partial in (root / header.recorded_unit).glob(f".*{header.run_id}*{PARTIAL_SUFFIX}"):
+            partial.unlink()
+        if not spool.count:
+            return None
+        return write_run(root, header, _Batches(spool), spool.events(), spool.raw())

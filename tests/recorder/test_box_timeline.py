@@ -1,0 +1,48 @@
+import math
+
+import pytest
+
+from daq.recorder.box_timeline import BoxTimeline
+from daq.recorder.rows import Row
+from daq.sources.base import Latched
+
+
+def latched(sequence, host_s, boot=1):
+    return Latched(boot, sequence, 1, "recorded", float(sequence), 1.0, host_s, [sequence], None)
+
+
+def host_rows(first_s, last_s):
+    """Another device, whose value is the host's time."""
+    ticks = range(round(10 * first_s), round(10 * last_s) + 1)
+    return [Row(tick, tick / 10, tick / 10, [tick / 10], b"\0") for tick in ticks]
+
+
+def test_a_sped_up_box_keeps_its_own_durations():
+    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1)
+    rows = [row for n in range(50, 55) for row in timeline.add_latched(latched(n, n / 100))]
+    assert [row.clock_s for row in rows] == [0, 1, 2, 3, 4]
+
+
+def test_the_hosts_clock_bridges_a_reboot_of_the_box():
+    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1)
+    timeline.add_latched(latched(900, 100.0))
+    [row] = timeline.add_latched(latched(0, 107.2, boot=2))
+    assert (row.tick, row.clock_s) == (7, 7)
+
+
+def test_backfilled_records_meet_what_the_other_devices_read_at_their_time():
+    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1)
+    timeline.add_others(host_rows(0, 300))
+    rows = [row for n in range(300) for row in timeline.add_latched(latched(n, n + 0.32))]
+    assert [row.values for row in rows] == [pytest.approx([n + 0.3, n]) for n in range(300)]
+
+
+def test_other_devices_go_on_being_recorded_while_the_box_is_silent():
+    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1)
+    timeline.add_others(host_rows(0, 0.5))
+    timeline.add_latched(latched(0, 0.0))
+    timeline.add_others(host_rows(0.6, 3.5))
+    rows = timeline.stand_ins()
+    assert [(row.tick, row.values[0]) for row in rows] == [(1, 1), (2, 2), (3, 3)]
+    assert all(math.isnan(row.values[1]) and row.flags[1] for row in rows)
+    assert timeline.stand_ins() == []

@@ -1,0 +1,165 @@
+import math
+import re
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from daq.recorder.rows import BoxStamp, Row
+from daq.recorder.runs import Recorder
+from daq.recorder.trigger import Trigger
+
+TRIGGER = Trigger("rpm", start_above=800, stop_below=300, stop_after_s=3, pre_trigger_s=2)
+# One character a second: at rest, between the thresholds, running, and no reading.
+RPM = {".": 0.0, "-": 500.0, "R": 4000.0, "?": math.nan}
+
+
+@dataclass
+class Runs:
+    seconds: list = field(default_factory=list)
+    reasons: list = field(default_factory=list)
+    gaps: list = field(default_factory=list)
+
+    def begin(self, first):
+        self.seconds.append([])
+
+    def append(self, index, time_s, row):
+        assert index == time_s
+        self.seconds[-1].append(row.values[1])
+
+    def gap(self, records, seconds):
+        self.gaps.append(records)
+
+    def resumed(self):
+        pass
+
+    def end(self, reason, records):
+        self.reasons.append(reason)
+
+
+def make_recorder(runs=None, trigger=TRIGGER):
+    runs = runs or Runs()
+    recorder = Recorder(["rpm", "second"], trigger, runs)
+    recorder.arm()
+    return recorder, runs
+
+
+def feed(recorder, trace, first=0, origin=0, boot=None, starts=0):
+    for second, symbol in enumerate(trace, first):
+        box = BoxStamp(boot, second, starts, "recorded", second, 1) if boot else None
+        flags = bytes([symbol == "?", 0])
+        tick = second - origin
+        recorder.add(Row(tick, tick, second, [RPM[symbol], second], flags, box))
+
+
+def record(trace):
+    recorder, runs = make_recorder()
+    feed(recorder, trace)
+    return runs
+
+
+def restart(recorder, runs):
+    """A new recorder that knows only the checkpoint, and the second of the run's first record."""
+    point = recorder.checkpoint()
+    recorder, _ = make_recorder(runs)
+    recorder.resume(point)
+    return recorder, runs.seconds[-1][0]
+
+
+def test_a_run_has_the_seconds_before_the_trigger_and_the_spin_down():
+    runs = record(".....RRR-........")
+    assert runs.seconds == [list(range(3, 13))]
+    assert runs.reasons == ["stopped"]
+
+
+def test_a_start_of_one_record_is_kept():
+    assert record("R....").seconds == [[0, 1, 2, 3, 4]]
+
+
+def test_link_dropout_is_not_a_new_start():
+    assert len(record("RR" + "?" * 600 + "RR....").seconds) == 1
+
+
+def test_cranking_below_the_threshold_is_no_start():
+    assert record("..---..-....").seconds == []
+
+
+@settings(max_examples=300)
+@given(st.text(".....-RR?", max_size=80))
+def test_runs_are_where_a_regular_expression_finds_them(trace):
+    # A run ends on a reading at rest, 3 s or more after the first of an unbroken stretch of them.
+    matches = list(re.finditer(r"R.*?(?:\.[.?]{2,}?\.|$)", trace))
+    ends = [0] + [match.end() for match in matches]
+    expected = [
+        list(range(max(match.start() - 2, end), match.end()))
+        for match, end in zip(matches, ends, strict=False)
+    ]
+    assert record(trace).seconds == expected
+
+
+@settings(max_examples=300)
+@given(st.text(".....-RR?", max_size=60), st.data())
+def test_a_restart_at_any_record_changes_nothing_on_our_box(trace, data):
+    cut = data.draw(st.integers(0, len(trace)))
+    recorder, runs = make_recorder()
+    feed(recorder, trace[:cut], boot=1)
+    origin = 0
+    if recorder.recording:
+        recorder, origin = restart(recorder, runs)
+    elif cursor := recorder.cursor():
+        cut, (recorder, _) = cursor.sequence + 1, make_recorder(runs)
+    feed(recorder, trace[cut:], cut, origin, boot=1)
+    assert runs.seconds == record(trace).seconds
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "after", "runs_seen", "reasons"),
+    [
+        (10, "??RR", 1, []),
+        (10, "....", 1, ["interrupted"]),
+        (500, "RR", 2, ["interrupted"]),
+        (10, "?" * 200 + "RR", 2, ["interrupted"]),
+    ],
+)
+def test_without_our_box_a_run_resumes_only_if_turning_after_a_short_gap(
+    gap_s, after, runs_seen, reasons
+):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR")
+    recorder, origin = restart(recorder, runs)
+    feed(recorder, after, 3 + gap_s, origin)
+    assert (len(runs.seconds), runs.reasons) == (runs_seen, reasons)
+
+
+@pytest.mark.parametrize(("starts", "runs_seen", "gaps"), [(1, 1, [997]), (2, 2, [])])
+def test_after_an_unfillable_gap_the_start_counter_decides(starts, runs_seen, gaps):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR", boot=1, starts=1)
+    feed(recorder, "RR", 1000, boot=1, starts=starts)
+    assert (len(runs.seconds), runs.gaps) == (runs_seen, gaps)
+
+
+def test_a_held_throttle_keeps_one_run_open_through_its_rests():
+    recorder, runs = make_recorder()
+    recorder.held = True
+    feed(recorder, "..RR........" * 5)
+    recorder.held = False
+    feed(recorder, "......", 60)
+    assert runs.seconds == [list(range(64))]
+
+
+def test_a_run_stopped_by_hand_does_not_start_again_until_the_unit_has():
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR")
+    recorder.stop_by_hand()
+    feed(recorder, "RRR....R", 3)
+    assert runs.seconds == [[0, 1, 2], [10]]
+
+
+def test_a_bench_without_a_trigger_records_while_it_is_armed():
+    recorder, runs = make_recorder(trigger=None)
+    feed(recorder, "?.........")
+    recorder.disarm("disarmed")
+    feed(recorder, "RR", 10)
+    assert (runs.seconds, runs.reasons) == ([list(range(10))], ["disarmed"])

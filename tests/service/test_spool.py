@@ -1,0 +1,157 @@
+import math
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daq.channels import Channel, Quality
+from daq.errors import StoreError
+from daq.store import spool_reader
+from daq.store.header import RunHeader
+from daq.store.spool import RunPart, header_facts, row_format, spool_path
+from daq.store.spool_sealer import seal
+from daq.store.spool_writer import SpoolWriter
+
+HEADER = RunHeader(
+    run_id="r1",
+    recorded_unit="E1",
+    kind="engine",
+    origin="recorded",
+    rate_hz=1,
+    channels=(Channel("rpm", "rpm", "condition"), Channel("thrust", "kgf", "response")),
+    end_reason="",
+    started_at="2027-01-02T10:15:00+00:00",
+)
+FACTS = {**header_facts(HEADER), "absent": []}
+
+
+def part(rows, values=lambda row: (1000.0 + row, row / 4), **more):
+    """A part with one block for each row."""
+    blocks = []
+    for row in rows:
+        flags = bytes(map(math.isnan, values(row)))
+        blocks.append((row, bytearray(row_format(2).pack(row, *values(row), flags))))
+    return RunPart("r1", 2, os.urandom(8).hex(), {**FACTS, **more.pop("facts", {})}, blocks, **more)
+
+
+def write(root, *parts):
+    path = spool_path(root, "r1")
+    with closing(SpoolWriter(path, 2)) as writer:
+        for each in parts:
+            writer.write(each)
+    return path
+
+
+def test_a_run_is_running_while_its_writer_lives_and_interrupted_after(tmp_path):
+    with closing(SpoolWriter(spool_path(tmp_path, "r1"), 2)) as writer:
+        writer.write(part(range(10)))
+        [run] = spool_reader.spooled_runs(tmp_path)
+        assert (run.header.end_reason, run.records, run.operating_s) == ("running", 10, 9)
+        writer.write(part(range(10, 13)))
+        later = spool_reader.read_records(run.path, ["rpm"], slice(run.records, None))
+        assert later.values["rpm"].tolist() == [1010, 1011, 1012]
+        assert spool_reader.read_header(run.path).operating_s == 12
+    assert spool_reader.read_header(run.path).header.end_reason == "interrupted"
+
+
+@given(
+    st.lists(st.sets(st.integers(0, 15), min_size=1), min_size=1, max_size=5),
+    st.lists(st.booleans(), min_size=5, max_size=5),
+    st.slices(80),
+)
+def test_resent_parts_count_once_and_every_skipped_row_is_flagged(
+    tmp_path_factory, groups, resent, rows
+):
+    root, sent = tmp_path_factory.mktemp("store"), set()
+    for number, group in enumerate(groups):
+        numbers = sorted(16 * number + row for row in group)
+        each = part(numbers, events=[(number, "note", "once")])
+        for _ in range(1 + resent[number]):
+            path = write(root, each)
+        sent.update(numbers)
+    rows = slice(rows.start, rows.stop, abs(rows.step or 1))
+    numbers = range(max(sent) + 1)[rows]
+    records = spool_reader.read_records(path, None, rows)
+    assert records.time.tolist() == list(numbers)
+    expected = [1000 + row if row in sent else math.nan for row in numbers]
+    np.testing.assert_array_equal(records.values["rpm"], expected)
+    assert records.quality["rpm"].tolist() == [0 if row in sent else 1 for row in numbers]
+    assert len(spool_reader.read_events(path)) == len(groups)
+
+
+@given(st.floats(0, 1))
+def test_a_log_torn_at_any_byte_recovers_to_whole_commits(tmp_path_factory, kept):
+    live, copy = tmp_path_factory.mktemp("live"), tmp_path_factory.mktemp("copy")
+    with closing(SpoolWriter(spool_path(live, "r1"), 2)) as writer:
+        for first in range(0, 50, 10):
+            writer.write(part(range(first, first + 10)))
+        shutil.copytree(live / ".spool", copy / ".spool")
+    log = copy / ".spool/r1.spool-wal"
+    os.truncate(log, round(kept * log.stat().st_size))
+    sealed = seal(spool_path(copy, "r1"))
+    assert list((copy / ".spool").iterdir()) == []
+    assert sealed or kept < 0.6
+    if sealed:
+        with h5py.File(sealed) as file:
+            rpm = file["channels/rpm"][:].tolist()
+            assert file.attrs["end_reason"] == "interrupted"
+        assert rpm == list(range(1000, 1000 + len(rpm)))
+        assert len(rpm) == 50 if kept == 1 else len(rpm) % 10 == 0
+
+
+def test_late_records_complete_their_stand_ins_and_the_surplus_is_dropped(tmp_path):
+    path = write(
+        tmp_path,
+        part([0]),
+        part(range(1, 9), lambda row: (math.nan, row / 4)),
+        part(range(1, 4), lambda row: (1000.0 + row, math.nan)),
+        part([5], records=6, facts={"end_reason": "stopped"}),
+    )
+    records = spool_reader.read_records(path)
+    np.testing.assert_array_equal(records.values["rpm"], [1000, 1001, 1002, 1003, math.nan, 1005])
+    assert records.values["thrust"].tolist() == [0, 0.25, 0.5, 0.75, 1, 1.25]
+    assert records.quality["rpm"].tolist() == [0, 0, 0, 0, Quality.MISSED, 0]
+
+
+def test_raw_samples_are_sealed_on_the_runs_own_time(tmp_path):
+    samples = np.array([(500.25, 3), (500.5, 4)], [("time", "f8"), ("x", "f4")])
+    raw = [("acceleration", 500.0, samples.tobytes())]
+    path = write(tmp_path, part([0, 1], raw=raw, facts={"raw/acceleration": samples.dtype.descr}))
+    with h5py.File(seal(path)) as file:
+        assert file["raw/acceleration"][:].tolist() == [(0.25, 3), (0.5, 4)]
+
+
+@pytest.mark.parametrize("step", ["os.fsync", "os.rename", "os.remove"])
+def test_sealing_that_dies_at_any_step_is_finished_by_the_next_try(tmp_path, step):
+    path = write(tmp_path, part(range(20), facts={"end_reason": "stopped"}))
+    dying = f"""
+import os, sys, pathlib
+from daq.store.spool_sealer import seal
+def die(*_): os._exit(9)
+sys.addaudithook(lambda event, arguments: event == {step!r} and die())
+if {step!r} == "os.fsync": os.fsync = die
+seal(pathlib.Path({str(path)!r}))
+"""
+    assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
+    assert spool_reader.read_header(path).records == 20
+    sealed = seal(path)
+    assert [each for each in tmp_path.rglob("*") if each.is_file()] == [sealed]
+    with h5py.File(sealed) as file:
+        assert file["channels/rpm"][:].tolist() == list(range(1000, 1020))
+
+
+def test_a_damaged_spool_is_named_and_never_dropped(tmp_path):
+    path = write(tmp_path, part(range(5)))
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE blocks SET rows = substr(rows, 2) WHERE first_row = 2")
+    with pytest.raises(StoreError, match=r"r1\.spool cannot be read"):
+        seal(path)
+    assert path.exists()
