@@ -32,7 +32,8 @@ class ControlBox:
         fitted: Collection[str],
         *,
         backlog: int = 600,
-        first_count: int = 0,
+        first_sequence: int = 0,
+        starts: int = 0,
     ) -> None:
         self.now_us = 0
         self.period_us = registers.DEFAULT_PERIOD_US
@@ -41,8 +42,8 @@ class ControlBox:
         self._identity = Identity(
             registers.MAGIC, registers.VERSION, channel_bits(fitted), backlog, registers.DEADMAN_MS
         )
-        self._newest = (first_count - 1) % COUNTER_RANGE
-        self._live = Record(boot_id, 0, 0, origin, 0, 0, 0, 0, first_count, 0, channel_values({}))
+        self._newest = (first_sequence - 1) % COUNTER_RANGE
+        self._live = Record(boot_id, 0, 0, origin, 0, 0, 0, 0, starts, 0, channel_values({}))
         self._throttle = 0
         self._unfed_ms = 0.0
         self._resting = True

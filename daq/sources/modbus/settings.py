@@ -117,6 +117,7 @@ class Device(Section):
     device_id: DeviceId = DEFAULT_DEVICE_ID
     timeout_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
     never_later_than_s: Annotated[float, Field(gt=0)] | None = None
+    largest_gap: Annotated[int, Field(ge=0)] = 24
     map: Literal["control-box"] | None = None
     only: tuple[str, ...] = ()
     channels: tuple[Register, ...] = ()

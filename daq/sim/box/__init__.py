@@ -1,0 +1,1 @@
+"""The control box on a pseudo-terminal, with wire time and faults."""

@@ -1,0 +1,207 @@
+"""Our control box: live values for the limits, and every latched record, in order."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from daq.channels import Quality
+from daq.sources.base import Cursor, Latched, Names, Sink
+from daq.sources.modbus.box_client import BoxClient
+from daq.sources.modbus.box_clock import ClockFit
+from daq.sources.modbus.faults import LineError
+from daq.sources.modbus.line import Peer
+from daq.sources.modbus.requests import Request
+from daq.sources.modbus.station import Station
+from daq.store.header import Origin
+from firmware_protocol import registers
+from firmware_protocol.codec import COUNTER_RANGE, Identity, Record, channel_names, counts_ahead
+from firmware_protocol.rtu import Refusal
+
+ORIGINS: dict[int, Origin] = {
+    registers.Origin.RECORDED: "recorded",
+    registers.Origin.SIMULATED: "simulated",
+    registers.Origin.REPLAYED: "replayed",
+}
+_STALE_AFTER_S = 0.5
+_BACKFILLED_AFTER_S = 0.5
+
+
+class BoxStation(Station):
+    """With a `rate_hz` of None, the box's record period is left as it is."""
+
+    def __init__(self, peer: Peer, names: Names, rate_hz: float | None) -> None:
+        super().__init__(peer, names)
+        self.client = BoxClient(peer, names)
+        self.identity: Identity | None = None
+        self.was_identified = False
+        self.absent_names: Names = ()
+        self.on_absent: Callable[[Names], None] = lambda names: None
+        self.on_state: Callable[[int], None] = lambda state: None
+        self._period_us = rate_hz and round(1e6 / rate_hz)
+        self._columns = [registers.CHANNELS.index(name) for name in names]
+        self._is_whole = self._columns == list(range(len(names)))
+        self._request = self.client.live
+        self._boot_id: int | None = None
+        # The unwrapped number of the record to deliver next. None asks for the oldest there is.
+        self._wanted: int | None = None
+        self._newest = 0
+        self._ahead: Record | None = None
+        self._clock = ClockFit()
+        self._live_us, self._live_changed_s = -1, 0.0
+        self._fetch_s = 0.0
+
+    @property
+    def reads(self) -> Sequence[Request]:
+        return [self._request]
+
+    def open(self, sink: Sink, resume: Cursor | None) -> None:
+        super().open(sink, resume)
+        if resume:
+            self._boot_id, self._wanted = resume.boot_id, resume.sequence + 1
+
+    def poll(self, due_s: float) -> None:
+        self.link.polls += 1
+        try:
+            if self.identity is None:
+                self._greet()
+            request = self._request
+            record = self._read(request)
+        except LineError as error:
+            self.count(error)
+            self.skip(due_s)
+            self._failed(error)
+            return
+        self._answered()
+        values, flags = self._values(record)
+        if self._is_stale(record):
+            self._sink.live(self.names, self._all_missed[0], bytes([Quality.STALE]) * len(values))
+        else:
+            self._sink.live(self.names, values, flags)
+        if request is self.client.newest:
+            if self._behind() == 1:
+                self._deliver(record, values, flags)
+            else:
+                self._ahead = record
+        # Records that are as fresh as live values serve as both, which halves the reads.
+        is_quick = record.period_us <= 1000 * registers.LIVE_PERIOD_MS
+        self._request = self.client.newest if is_quick else self.client.live
+
+    def skip(self, due_s: float) -> None:
+        self._sink.live(self.names, *self._all_missed)
+
+    def catch_up(self, until_s: float) -> None:
+        """Fetch the records that are due: at least two, so that a busy line still gains on them."""
+        fetched = 0
+        while self.identity and not self.failures and (behind := self._behind()) > 0:
+            began_s = time.monotonic()
+            if self._ahead and self._is_wanted(self._ahead):
+                self._deliver(self._ahead, *self._values(self._ahead))
+                continue
+            if fetched >= 2 and began_s + self._fetch_s > until_s:
+                return
+            sequence = self._newest + 1 - min(behind, self.identity.backlog)
+            boot_id = self._boot_id
+            try:
+                record = self._read(self.client.backlog(sequence))
+                if record.boot_id == boot_id and counts_ahead(record.sequence, sequence) < 0:
+                    raise LineError("wrong_reply")
+            except LineError as error:
+                self.count(error)
+                return
+            if record.boot_id == boot_id:
+                self._deliver(record, *self._values(record))
+            fetched, self._fetch_s = fetched + 1, time.monotonic() - began_s
+
+    def _greet(self) -> None:
+        identity = self.client.identify()
+        self.was_identified = True
+        fitted = channel_names(identity.fitted)
+        self.absent_names = tuple(name for name in self.names if name not in fitted)
+        self.on_absent(self.absent_names)
+        if self._period_us:
+            try:
+                self.peer.write(self.client.command("period_us", int(self._period_us)))
+            except LineError as error:
+                if error.code != Refusal.ILLEGAL_VALUE:
+                    raise
+                self._sink.event("box", f"{self.link.name} refuses rate_hz, and keeps its own rate")
+        self.identity = identity
+
+    def _read(self, request: Request) -> Record:
+        record = self.client.read(request)
+        if record.origin not in ORIGINS or not record.period_us:
+            raise LineError("wrong_reply", "the records are not valid. Run `daq conformance`")
+        if record.boot_id != self._boot_id:
+            self._begin_boot(record)
+        self._newest = record.newest
+        self._clock.observe(record.time_us / 1e6 + record.age_ms / 1e3, time.monotonic())
+        self.on_state(record.state)
+        return record
+
+    def _begin_boot(self, record: Record) -> None:
+        if self._boot_id is None:
+            # A replay is recorded from its beginning, and anything else from now on.
+            self._wanted = None if record.origin == registers.Origin.REPLAYED else record.newest
+        else:
+            self._sink.event("box_reboot", f"{self.link.name} has restarted", alarm=True)
+            self._wanted = self.identity = None
+        self._boot_id, self._ahead, self._clock = record.boot_id, None, ClockFit()
+
+    def _behind(self) -> int:
+        """How many records the box has latched that are not delivered yet."""
+        if self._wanted is None:
+            return COUNTER_RANGE
+        return counts_ahead(self._newest, self._wanted) + 1
+
+    def _is_wanted(self, record: Record) -> bool:
+        return self._wanted is not None and record.sequence == self._wanted % COUNTER_RANGE
+
+    def _deliver(self, record: Record, values: Sequence[float], flags: bytes | None) -> None:
+        sequence = record.sequence
+        if self._wanted is not None:
+            lost = counts_ahead(sequence, self._wanted)
+            sequence = self._wanted + lost
+            if lost:
+                text = (
+                    f"{self.link.name} no longer has {lost} records that were not fetched in time"
+                )
+                self._sink.event("gap", text, alarm=True)
+        self._wanted = sequence + 1
+        box_time_s = record.time_us / 1e6
+        time_s = self._clock.to_host(box_time_s)
+        latched = Latched(
+            record.boot_id,
+            sequence,
+            record.start_counter,
+            ORIGINS[record.origin],
+            box_time_s,
+            record.period_us / 1e6,
+            time_s,
+            values,
+            flags,
+        )
+        is_old = time.monotonic() - time_s > _BACKFILLED_AFTER_S
+        self._sink.latched(self.names, latched, backfilled=is_old)
+
+    def _is_stale(self, record: Record) -> bool:
+        """A box whose measuring has hung may still answer, with the same values for ever."""
+        now_s = time.monotonic()
+        if record.time_us != self._live_us:
+            self._live_us, self._live_changed_s = record.time_us, now_s
+        return now_s - self._live_changed_s > _STALE_AFTER_S
+
+    def _values(self, record: Record) -> tuple[Sequence[float], bytes | None]:
+        is_sound = not (record.faults or self.absent_names) and math.isfinite(sum(record.values))
+        if self._is_whole and is_sound:
+            return record.values, None
+        values, flags = [], bytearray(len(self.names))
+        for index, (name, column) in enumerate(zip(self.names, self._columns, strict=True)):
+            value = record.values[column]
+            if name in self.absent_names:
+                flags[index] = Quality.MISSED
+            elif record.faults >> column & 1 or math.isinf(value):
+                flags[index] = Quality.SENSOR_FAULT
+            elif math.isnan(value):
+                flags[index] = Quality.MISSED
+            values.append(math.nan if flags[index] else value)
+        return values, bytes(flags) if any(flags) else None

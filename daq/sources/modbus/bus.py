@@ -1,0 +1,101 @@
+"""One line as a source: its devices take turns, and its outputs go ahead of them all."""
+
+import math
+import time
+from collections.abc import Sequence
+from operator import attrgetter
+
+from daq.channels import Channel
+from daq.sources.base import Cursor, Names, Sink, Source
+from daq.sources.modbus.box_station import BoxStation
+from daq.sources.modbus.line import Line
+from daq.sources.modbus.outputs import LineOutput
+from daq.sources.modbus.station import LOST_AFTER_POLLS, Station
+
+_DEAD_RETRY_S = 0.5
+_LEAST_PATIENCE_S = 0.02
+_by_failures = attrgetter("failures")
+
+
+class Bus(Source):
+    def __init__(
+        self,
+        line: Line,
+        stations: Sequence[Station],
+        outputs: Sequence[LineOutput],
+        channels: Sequence[Channel],
+    ) -> None:
+        self.line, self.stations, self.channels = line, stations, channels
+        self.name = stations[0].peer.device.line_name
+        self.links = [station.link for station in stations]
+        self._outputs = outputs
+        self._box = next((each for each in stations if isinstance(each, BoxStation)), None)
+        if self._box:
+            self.latched_names, self._box.on_absent = self._box.names, self._set_absent
+        self._retry_s = dict.fromkeys(stations, 0.0)
+        self._is_called = False
+        line.before_read = self._attend_if_called
+
+    def open(self, sink: Sink, resume: Cursor | None) -> None:
+        self.line.port.open()
+        self._sink = sink
+        for output in self._outputs:
+            output.call = self._call
+        for station in self.stations:
+            station.open(sink, resume)
+
+    def poll(self, due_s: float, next_due_s: float) -> None:
+        self.attend()
+        if len(self.stations) == 1:
+            self.stations[0].poll(due_s)
+        else:
+            for station in sorted(self.stations, key=_by_failures):
+                self._take_turn(station, due_s, next_due_s)
+        if self._box:
+            self._box.catch_up(next_due_s)
+        self._attend_if_called()
+
+    def attend(self) -> None:
+        self._is_called = False
+        # An output that keeps failing goes last, so that it cannot hold up one that works.
+        while any(self._step(output) for output in sorted(self._outputs, key=_by_failures)):
+            pass
+
+    def close(self) -> None:
+        self.line.port.close()
+
+    def _set_absent(self, names: Names) -> None:
+        self.absent_names = names
+
+    def _call(self) -> None:
+        self._is_called = True
+        self._sink.wake()
+
+    def _attend_if_called(self) -> None:
+        if self._is_called:
+            self.attend()
+
+    def _step(self, output: LineOutput) -> bool:
+        peer = output.station.peer
+        patience_s = peer.patience_s
+        peer.patience_s = _LEAST_PATIENCE_S if self._is_in_the_way(output.station) else math.inf
+        try:
+            return output.step()
+        finally:
+            peer.patience_s = patience_s
+
+    def _take_turn(self, station: Station, due_s: float, next_due_s: float) -> None:
+        """A silent device gets only the time that the others leave. A late reply revives it."""
+        peer, now_s = station.peer, time.monotonic()
+        peer.patience_s = math.inf
+        if self._is_in_the_way(station):
+            if peer.silences >= LOST_AFTER_POLLS and station.link.problem:
+                if now_s < self._retry_s[station]:
+                    station.skip(due_s)
+                    return
+                self._retry_s[station] = now_s + _DEAD_RETRY_S
+            peer.patience_s = max(0.8 * (next_due_s - now_s), _LEAST_PATIENCE_S)
+        station.poll(due_s)
+
+    def _is_in_the_way(self, station: Station) -> bool:
+        return bool(station.peer.silences) and any(not s.peer.silences for s in self.stations)

@@ -1,0 +1,155 @@
+"""Requests and replies on one line, such that no reply is ever taken for another request's."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from daq.errors import PropbenchError
+from daq.sources.modbus.faults import LineError
+from daq.sources.modbus.port import Port
+from daq.sources.modbus.requests import Request
+from daq.sources.modbus.serial_port import SerialPort
+from daq.sources.modbus.settings import Device
+from daq.sources.modbus.tcp_port import TcpPort
+from daq.sources.modbus.unanswered import Unanswered
+from firmware_protocol.rtu import EXCEPTION_BIT, Refusal
+
+_REOPEN_S = 0.2
+_SECOND_REPLY_S = 0.03
+# These come from a gateway, or promise a reply, so the request may still be answered.
+_NOT_FINAL = (Refusal.ACKNOWLEDGE, Refusal.GATEWAY_PATH, Refusal.GATEWAY_TARGET)
+
+
+class Line:
+    """A port, and the devices that share it. `before_read` runs ahead of each read's frame."""
+
+    def __init__(self, devices: Sequence[Device]) -> None:
+        first, device_ids = devices[0], [device.device_id for device in devices]
+        self.port: Port = (
+            TcpPort(first.host, first.tcp_port)
+            if first.host
+            else SerialPort(
+                first.line_name, first.baudrate, first.parity, first.stopbits, device_ids
+            )
+        )
+        self.peers = {device.device_id: Peer(self, device) for device in devices}
+        self.before_read: Callable[[], None] = lambda: None
+        self._reopen_s = 0.0
+        self._why_closed = ""
+
+    def reopen(self) -> None:
+        """Raises LineError while the port is still gone."""
+        if time.monotonic() >= self._reopen_s:
+            try:
+                self.port.open()
+                return
+            except PropbenchError as error:
+                self._why_closed, self._reopen_s = str(error), time.monotonic() + _REOPEN_S
+        raise LineError("unplugged", self._why_closed)
+
+    def route(self, reply: bytes) -> list[Request]:
+        """Give a reply to its device, and return the requests that could have drawn it."""
+        peer = self.peers.get(reply[0])
+        if peer is None or (reply[1] & EXCEPTION_BIT and reply[2] in _NOT_FINAL):
+            return []
+        peer.silences = 0
+        return peer.unanswered.settle(reply)
+
+
+class Peer:
+    """The conversation with one device. A request that fails raises LineError."""
+
+    def __init__(self, line: Line, device: Device) -> None:
+        self.device = device
+        self.probes: list[Request] = []
+        self.unanswered = Unanswered()
+        # How many requests in a row have drawn nothing, not even a late reply.
+        self.silences = 0
+        # The bus lowers this while the device is silent and others are waiting for the line.
+        self.patience_s = math.inf
+        self._line, self._port = line, line.port
+
+    def read(self, request: Request) -> bytes:
+        """The data of the reply."""
+        self._line.before_read()
+        if self.unanswered.blocks(request):
+            self._get_in_step(request)
+        reply = self._exchange(request, self._is_only_cause)
+        if reply[1] & EXCEPTION_BIT:
+            raise LineError("exception", code=reply[2])
+        return reply[3:]
+
+    def write(self, request: Request) -> None:
+        """Send at once. Returns only if the device confirms that it now has this value."""
+        reply = self._exchange(request, self._confirms)
+        if reply[1] & EXCEPTION_BIT:
+            raise LineError("exception", code=reply[2])
+
+    def probe(self, request: Request) -> bool:
+        """Whether the device served the probe, as opposed to refusing it."""
+        return not self._exchange(request, lambda sent, causes: sent in causes)[1] & EXCEPTION_BIT
+
+    def _get_in_step(self, request: Request) -> None:
+        if self.device.never_later_than_s:
+            self.unanswered.forget(time.monotonic() - self.device.never_later_than_s)
+            if self.unanswered.blocks(request):
+                raise LineError("silence")
+            return
+        probe = self.unanswered.choose_probe(request, self.probes)
+        if not self.probe(probe) and self.unanswered.blocks(request):
+            # Refusals of one function all look alike, so another function must be tried.
+            self.probes.sort(key=lambda other: other.function == probe.function)
+        if self.unanswered.blocks(request):
+            raise LineError("wrong_reply")
+        self._line.before_read()
+
+    def _is_only_cause(self, request: Request, causes: list[Request]) -> bool:
+        return causes == [request]
+
+    def _confirms(self, request: Request, causes: list[Request]) -> bool:
+        return causes == [request] and not self.unanswered.contradicts(request)
+
+    def _exchange(
+        self, request: Request, answers: Callable[[Request, list[Request]], bool]
+    ) -> bytes:
+        port = self._port
+        if not port.is_open:
+            self._line.reopen()
+        try:
+            for late in port.wait_until_free():
+                self._line.route(late)
+            now_s = time.monotonic()
+            self.unanswered.add(request, now_s)
+            port.send(request)
+            wait_s = port.wire_s(request) + min(self.device.timeout_s, self.patience_s)
+            return self._await(request, answers, now_s + wait_s)
+        except OSError as error:
+            port.close()
+            raise LineError("unplugged", f"connection lost: {error.strerror or error}") from error
+
+    def _await(
+        self, request: Request, answers: Callable[[Request, list[Request]], bool], deadline_s: float
+    ) -> bytes:
+        failure = None
+        while replies := self._port.receive(deadline_s):
+            answer = None
+            for reply in replies:
+                causes = self._line.route(reply)
+                if reply[0] != request.message[0]:
+                    continue
+                if answers(request, causes):
+                    answer = reply
+                elif not causes and request.may_draw(reply) and reply[1] & EXCEPTION_BIT:
+                    raise LineError("exception", code=reply[2])
+                elif not causes or request in causes:
+                    failure = LineError("wrong_reply")
+                    if request.is_write:
+                        deadline_s = min(deadline_s, time.monotonic() + _SECOND_REPLY_S)
+            if answer:
+                return answer
+            if time.monotonic() > deadline_s:
+                break
+        if failure or self._port.garbled:
+            raise failure or LineError("bad_crc")
+        self.silences += 1
+        raise LineError("silence")

@@ -1,0 +1,60 @@
+"""What every device on a line has: its channels, its health, and a poll."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from daq.channels import Quality
+from daq.sources.base import Cursor, Link, Names, Sink
+from daq.sources.modbus.faults import LineError
+from daq.sources.modbus.line import Peer
+from daq.sources.modbus.requests import Request
+
+LOST_AFTER_POLLS = 3
+
+
+class Station(ABC):
+    def __init__(self, peer: Peer, names: Names) -> None:
+        self.peer, self.names = peer, names
+        self.link = Link(peer.device.name)
+        self.failures = 0
+        self._all_missed = ((math.nan,) * len(names), bytes([Quality.MISSED]) * len(names))
+
+    @property
+    @abstractmethod
+    def reads(self) -> Sequence[Request]:
+        """The requests of one poll."""
+
+    def open(self, sink: Sink, resume: Cursor | None) -> None:
+        self._sink = sink
+        # A program that had the port before may have left a reply on its way. A probe outlasts
+        # that, and also shows whether the adapter echoes.
+        with contextlib.suppress(LineError):
+            self.peer.probe(self.peer.probes[0])
+
+    @abstractmethod
+    def poll(self, due_s: float) -> None:
+        """Read and deliver, flagging whatever fails."""
+
+    @abstractmethod
+    def skip(self, due_s: float) -> None:
+        """Deliver a missed reading without using the line."""
+
+    def count(self, error: LineError) -> None:
+        self.link.faults[error.kind] = self.link.faults.get(error.kind, 0) + 1
+
+    def _failed(self, error: LineError, subject: str = "") -> None:
+        self.failures += 1
+        if self.failures >= LOST_AFTER_POLLS:
+            seen, remedy = error.explain(self.peer.device)
+            is_news = not self.link.problem
+            self.link.problem = f"{subject}{seen}. {remedy}".rstrip()
+            if is_news:
+                self._sink.event("link_lost", f"{self.link.name}: {self.link.problem}", alarm=True)
+
+    def _answered(self) -> None:
+        self.failures = 0
+        if self.link.problem:
+            self.link.problem = ""
+            self._sink.event("link_restored", f"{self.link.name} answers again")
