@@ -19,6 +19,8 @@ Covariates = dict[str, Floats]
 # A health index can tell every failure from every survivor, and then the likelihood has no peak.
 # This is the precision of a weak prior on each standardised coefficient.
 _PRIOR_PRECISION = 0.1
+# Fewer than a score needs, so that a fleet which can be scored can also spare a test fold.
+_LEAST_TO_FIT = 5
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Cox:
     @classmethod
     def fit(cls, spells: Lifetimes, covariates: Covariates) -> "Cox":
         """A unit's life is cut into `spells`, within each of which its covariates hold."""
-        spells.require_failures()
+        spells.require_failures(_LEAST_TO_FIT)
         names, table = _varying(covariates)
         frame = _frame(table).assign(start=spells.entry, stop=spells.end, event=spells.failed)
         with converging("The Cox model"):
@@ -57,7 +59,7 @@ class AcceleratedFailure:
 
     @classmethod
     def fit(cls, landmarks: Lifetimes, covariates: Covariates) -> "AcceleratedFailure":
-        landmarks.require_failures()
+        landmarks.require_failures(_LEAST_TO_FIT)
         names, table = _varying(covariates)
         centre, spread = table.mean(axis=0), table.std(axis=0)
         typical = np.median(landmarks.remaining)
@@ -97,7 +99,7 @@ class DiscreteHazard:
         cls, landmarks: Lifetimes, covariates: Covariates, horizons: Floats
     ) -> "DiscreteHazard":
         """Period k ends at the kth of the evenly spaced `horizons`."""
-        landmarks.require_failures(within=horizons[-1])
+        landmarks.require_failures(_LEAST_TO_FIT, within=horizons[-1])
         names, table = _varying(covariates)
         remaining, failed = landmarks.remaining[:, None], landmarks.failed[:, None]
         fails = failed & (np.append(0, horizons[:-1]) < remaining) & (remaining <= horizons)

@@ -1,0 +1,99 @@
+"""What to evaluate, and which units each fold holds out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prognostics.decision.recipe import Recipe
+from prognostics.evaluation.tables import number
+from prognostics.lives.life import Life
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.splits import failed_units, split_units
+from prognostics.models.names import BASELINE, ENSEMBLE, members_of
+
+_SHIFT_UNITS = 6
+# Units differ in a condition when their means spread over this share of its whole spread.
+_SHIFT_SPREAD = 0.2
+
+
+@dataclass(frozen=True)
+class Design:
+    """With `folds` None, each failed unit is held out in turn.
+
+    `nested` repeats the whole of training in each fold, calibration included. Without it a
+    model is fitted once a fold, for a fifth of the cost, and has no intervals. `by_starts` splits
+    each life's starts at random, as the engine paper did, in place of folds by unit.
+    """
+
+    models: tuple[str, ...] = (ENSEMBLE,)
+    folds: int | None = 5
+    seeds: tuple[int, ...] = (0,)
+    rul_cap: float | None = None
+    mission: float | None = None
+    nested: bool = True
+    by_starts: bool = False
+
+    @property
+    def members(self) -> list[str]:
+        """What has to be fitted. An ensemble and its parts share their fits."""
+        names = (member for model in (*self.models, BASELINE) for member in members_of(model))
+        return list(dict.fromkeys(names))
+
+    @property
+    def shown(self) -> list[str]:
+        return list(dict.fromkeys([*self.models, *self.members]))
+
+    @property
+    def headline(self) -> list[str]:
+        return [*self.models, BASELINE]
+
+    def recipe(self, seed: int) -> Recipe:
+        return Recipe(self.models[0], self.rul_cap, seed)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """`shift` says how the units differ from the rest, in the fold that tests a domain shift."""
+
+    seed: int
+    units: frozenset[str]
+    shift: str = ""
+
+    def split(self, lives: Sequence[Life]) -> tuple[list[Life], list[Life]]:
+        """The lives to train on, and those to test on."""
+        training = [life for life in lives if life.unit not in self.units]
+        return training, [life for life in lives if life.unit in self.units]
+
+
+def folds_of(lives: Sequence[Life], design: Design) -> list[Fold]:
+    return [
+        Fold(seed, frozenset(share))
+        for seed in design.seeds
+        for share in split_units(lives, design.folds or len(lives), seed)
+    ]
+
+
+def shifted_fold(lives: Sequence[Life], seed: int) -> Fold | None:
+    """About a third of the units: those that ran highest in a condition by which units differ."""
+    if len(failed_units(lives)) < _SHIFT_UNITS:
+        return None
+    preparation = Preparation.fit(lives)
+    basis, tracks = preparation.basis, [preparation.track(life) for life in lives]
+    means = np.array([track.conditions.mean(axis=0) for track in tracks])
+    of_failed = means[[track.failed for track in tracks]]
+    spreads = of_failed.std(axis=0)
+    for column in (column for column in np.argsort(-spreads) if spreads[column] >= _SHIFT_SPREAD):
+        ranked = np.sort(of_failed[:, column])
+        # The cut falls in a gap, so that no regime is on both sides of it.
+        gaps = np.flatnonzero(np.diff(ranked) > 1e-3) + 1
+        if not len(gaps):
+            continue
+        cut = ranked[gaps[np.argmin(np.abs(gaps - 2 * len(ranked) / 3))]]
+        units = frozenset(
+            t.unit for t, at in zip(tracks, means[:, column], strict=True) if at >= cut
+        )
+        if 2 <= len(units.intersection(failed_units(lives))) <= len(failed_units(lives)) - 2:
+            least = number(cut * basis.spread[column] + basis.centre[column])
+            return Fold(seed, units, f"mean {basis.names[column]} of {least} or more")
+    return None

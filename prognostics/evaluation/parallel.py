@@ -1,0 +1,91 @@
+"""Running an evaluation's tasks on this machine's cores, or on a Dask cluster."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from daq import __version__
+from daq.errors import DeviceError
+from prognostics.lives.life import Life
+
+Task = Callable[[Sequence[Life]], Any]
+# Yields each task's position and result, in the order in which they finish.
+Runner = Callable[[Sequence[Task]], Iterator[tuple[int, Any]]]
+
+_CONNECT_S = 10
+_FIRST_WORKER_S = 60
+_one_at_a_time = threading.Lock()
+
+
+@contextmanager
+def running(lives: Sequence[Life], workers: int, scheduler: str | None) -> Iterator[Runner]:
+    if scheduler is None:
+        yield partial(_locally, lives, workers)
+        return
+    with _connect(scheduler) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Scattered data dies with its worker. The scheduler can make a task's result again.
+        yield partial(_on_cluster, client, client.submit(partial(tuple, lives), pure=False))
+
+
+def _locally(
+    lives: Sequence[Life], workers: int, tasks: Sequence[Task]
+) -> Iterator[tuple[int, Any]]:
+    processes = min(joblib.effective_n_jobs(workers), len(tasks) or 1)
+    parallel = joblib.Parallel(
+        processes, return_as="generator_unordered", batch_size=1, max_nbytes=None
+    )
+    yield from parallel(joblib.delayed(_run)(i, task, lives) for i, task in enumerate(tasks))
+
+
+def _on_cluster(client: Any, lives: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+    from distributed import KilledWorker, as_completed
+
+    futures = [client.submit(_run, i, task, lives, pure=False) for i, task in enumerate(tasks)]
+    try:
+        for future in as_completed(futures):
+            yield future.result()
+    except (KilledWorker, OSError) as error:
+        raise DeviceError(
+            f"The cluster could not finish ({error}). Check its workers' memory and logs, then "
+            "run the same command again: finished fits are kept."
+        ) from error
+
+
+def _run(position: int, task: Task, lives: Sequence[Life]) -> tuple[int, Any]:
+    # Seeds are shared by a process's threads, and sums depend on how many threads add them.
+    with _one_at_a_time, threadpool_limits(1):
+        return position, task(lives)
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DeviceError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
+        ) from error
+    try:
+        client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
+        versions = client.run(_version, on_error="return")
+    except TimeoutError:
+        versions = {}
+    if not versions or any(version != __version__ for version in versions.values()):
+        client.close()
+        raise DeviceError(
+            f"{address} needs workers, all with Propbench {__version__} installed. "
+            f"Start each with `dask worker {address} --nworkers auto --nthreads 1`."
+        )
+    return client
+
+
+def _version() -> str:
+    return __version__

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the fleet report, and an evaluation with its plots."""

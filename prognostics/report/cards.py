@@ -1,0 +1,117 @@
+"""Each life's card: its health and its remaining life, as points for the page's own SVG.
+
+Matplotlib takes a tenth of a second over a chart, and a fleet may have a thousand units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from daq.store.records import Floats
+from prognostics.decision.answers import Answer
+from prognostics.decision.cases import even_rows
+from prognostics.health.index import Health
+from prognostics.intervals.forecast import Forecast
+from prognostics.lives.track import Track
+from prognostics.report.unseen import Unseen
+from prognostics.survival.landmarks import Cohort
+
+_ROWS_IN_ALL, _LEAST_ROWS, _MOST_ROWS = 6000, 10, 80
+_HEALTH_POINTS = 100
+_TICKS = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Maps ages and values into the plotting area of a 400 × 126 picture."""
+
+    oldest: float
+    highest: float
+    left, right, top, bottom = 36, 392, 8, 106
+
+    def x(self, age: Floats | float) -> Floats:
+        return np.round(self.left + np.divide(age, self.oldest) * (self.right - self.left), 1)
+
+    def y(self, value: Floats | float) -> Floats:
+        share = np.clip(np.divide(value, self.highest), 0, 1)
+        return np.round(self.bottom - share * (self.bottom - self.top), 1)
+
+    def line(self, age: Floats, values: Floats) -> str:
+        return " ".join(f"{x:g},{y:g}" for x, y in zip(self.x(age), self.y(values), strict=True))
+
+    def band(self, age: Floats, lower: Floats, upper: Floats) -> str:
+        return f"{self.line(age, upper)} {self.line(age[::-1], lower[::-1])}"
+
+    @staticmethod
+    def ticks(most: float) -> list[float]:
+        return [tick for tick in _TICKS.tick_values(0, most) if 0 <= tick <= most * 1.0001]
+
+
+@dataclass(frozen=True)
+class Card:
+    """`answer` is None once the life has ended. `forecast` is for the track's `rows`."""
+
+    track: Track
+    health: Health
+    answer: Answer | None
+    rows: np.ndarray
+    forecast: Forecast | None
+    fitted_on_it: bool
+    truth: Floats
+
+    @property
+    def health_chart(self) -> Chart:
+        return Chart(self._oldest, 1.0)
+
+    @property
+    def life_chart(self) -> Chart:
+        tops = [self.forecast.upper.max() if self.forecast else 0, np.nan_to_num(self.truth).max()]
+        now = self.answer.upper if self.answer else None
+        return Chart(self._oldest, 1.03 * max(*tops, now or 0, self.track.step))
+
+    @property
+    def health_line(self) -> str:
+        rows = even_rows(self.track, _HEALTH_POINTS)
+        return self.health_chart.line(self.track.age[rows], self.health.index[rows])
+
+    @property
+    def _oldest(self) -> float:
+        return 1.03 * self.track.end_age
+
+
+def cards_of(
+    fleet: Cohort, answers: Sequence[Answer], unseen: Unseen | None, rul_cap: float | None
+) -> list[Card]:
+    """The units in service in the order of their answers, and then the lives that have ended."""
+    place = {answer.unit: number for number, answer in enumerate(answers)}
+    tracks = list(fleet.tracks)
+    of_track = [
+        answers[place[t.unit]] if t.life.outcome == "running" and t.unit in place else None
+        for t in tracks
+    ]
+    count = int(np.clip(_ROWS_IN_ALL / len(tracks), _LEAST_ROWS, _MOST_ROWS))
+    rows = [even_rows(track, count) for track in tracks]
+    forecasts: Sequence[Forecast | None] = [None] * len(tracks)
+    if unseen:
+        # A unit in service gets the whole model, so that its curve leads up to its answer.
+        folds = [
+            None if a else unseen.fold_of(t.life) for t, a in zip(tracks, of_track, strict=True)
+        ]
+        forecasts = unseen.forecasts(tracks, rows, folds)
+    cards = [
+        Card(
+            track,
+            health,
+            answer,
+            wanted,
+            None if answer and answer.rul is None else forecast,
+            bool(unseen and track.failed and not unseen.covers(track.life)),
+            track.labels(rul_cap)[wanted],
+        )
+        for track, health, answer, wanted, forecast in zip(
+            tracks, fleet.healths, of_track, rows, forecasts, strict=True
+        )
+    ]
+    return sorted(cards, key=lambda card: place[card.track.unit] if card.answer else len(place))

@@ -1,0 +1,74 @@
+"""One look for every plot, and the way from a figure into the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from prognostics.report.page import Plot
+
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
+    "#1f5fa8", "#d9822b", "#1d7a55", "#b3261e", "#7a52a3", "#8a94a0", "#1c2530",
+)  # fmt: skip
+P = ParamSpec("P")
+Drawn = tuple[Figure, str, str]  # with its title and its note
+
+_WIDTH_IN = 9.0
+_MOST_DOTS = 900
+_STYLE = {
+    "axes.edgecolor": "#c3cad2",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.labelcolor": "#4c5866",
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PURPLE, RED, GREY]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9.5,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9,
+    "grid.color": "#edf0f3",
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "svg.fonttype": "none",
+    "text.color": INK,
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "xtick.color": "#4c5866",
+    "xtick.major.size": 0,
+    "ytick.color": "#4c5866",
+    "ytick.major.size": 0,
+}
+
+
+def plot(draw: Callable[P, Drawn]) -> Callable[P, Plot]:
+    @wraps(draw)
+    def styled(*arguments: P.args, **options: P.kwargs) -> Plot:
+        svg = io.BytesIO()
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its fonts
+            figure, title, note = draw(*arguments, **options)
+            figure.savefig(svg, format="svg")
+        encoded = base64.b64encode(svg.getvalue()).decode()
+        return Plot(title, note, f"data:image/svg+xml;base64,{encoded}")
+
+    return styled
+
+
+def panels(count: int, across: int = 3, height_in: float = 2.7) -> tuple[Figure, list[Axes]]:
+    """`count` axes in rows of `across`, each row `height_in` high."""
+    rows = -(-count // across)
+    figure = Figure((_WIDTH_IN, rows * height_in), layout="constrained")
+    return figure, [figure.add_subplot(rows, across, place + 1) for place in range(count)]
+
+
+def thinned(count: int, most: int = _MOST_DOTS) -> np.ndarray:
+    """Which of `count` points to draw, where all would be a blot and a large file."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])

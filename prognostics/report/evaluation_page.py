@@ -1,0 +1,30 @@
+"""An evaluation's tables, with their plots."""
+
+from pathlib import Path
+
+from prognostics.evaluation.study import Evaluation
+from prognostics.evaluation.tables import Table
+from prognostics.report import model_plots
+from prognostics.report.page import Plot, Section, write_page
+from prognostics.report.survival_plots import calibration_curves
+
+
+def write_evaluation(evaluation: Evaluation, path: Path) -> None:
+    trials, life_unit = evaluation.trials, evaluation.sort.life_unit
+    items: list[str | Table | Plot] = []
+    for table in evaluation.tables:
+        if table.key == "calibration" and table.rows:
+            items.append(calibration_curves(table))
+        items.append(table)
+        if table.key == "accuracy":
+            first = trials[
+                (trials[["model", "seed"]] == trials[["model", "seed"]].iloc[0]).all(axis=1)
+            ]
+            items.append(model_plots.predicted_against_true(trials, life_unit))
+            items.append(model_plots.example_lives(first, life_unit))
+            if evaluation.losses:
+                items.append(model_plots.loss_curves(evaluation.losses, life_unit))
+    sections = [Section("Results", items)] if items else []
+    write_page(
+        path, "evaluation.html", evaluation.sort, protocol=evaluation.protocol, sections=sections
+    )

@@ -1,0 +1,112 @@
+"""The fleet report: the decision, then each unit, then the evidence."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from daq.errors import InputError
+from daq.store.history import UnitHistory
+from daq.store.store import Store
+from prognostics.decision.answers import answer_fleet, mismatch, track_of
+from prognostics.decision.crossfit import cross_fit
+from prognostics.decision.predictor import Predictor
+from prognostics.decision.recipe import Recipe
+from prognostics.decision.scoring import present_lives
+from prognostics.decision.summary import NO_FAILURE, against_baseline, interval_promise
+from prognostics.decision.training import predictor_of
+from prognostics.evaluation.tables import number
+from prognostics.health.settings import FAILURE_INDEX
+from prognostics.health.summary import EXTRAPOLATION
+from prognostics.lives.fleet import Sort, read_fleet
+from prognostics.lives.life import Life
+from prognostics.report.cards import cards_of
+from prognostics.report.data_evidence import OUTCOMES, data_section
+from prognostics.report.decision import Decision, chance_text, life_text, own_notes
+from prognostics.report.model_evidence import model_sections
+from prognostics.report.page import check_target, write_page
+from prognostics.report.survival_evidence import survival_section
+from prognostics.report.unseen import Unseen
+from prognostics.survival.landmarks import Cohort, Schedule
+
+_NO_MODEL = (
+    "No model was given, so there is a health index and no remaining life. "
+    "Make one with `prognostics train -o MODEL`, and give it to `prognostics report`."
+)
+
+
+def write_report(
+    store: Store,
+    model: Predictor | None,
+    path: Path,
+    mission: float | None = None,
+    unit_type: str | None = None,
+    exclude: Collection[str] = (),
+) -> Decision:
+    """The default mission is a fifth of the median life. Nothing is trained again."""
+    check_target(path)
+    lives = read_fleet(store, unit_type, exclude)
+    predictor = model or predictor_of(cross_fit(lives, [], Recipe()), lives, Recipe())
+    tracks = [track_of(predictor, life) for life in _understood(predictor, lives)]
+    fleet = Cohort(tracks, list(map(predictor.health.along, tracks)))
+    blend, rul_cap = predictor.blend, predictor.recipe.rul_cap
+    unseen = Unseen(predictor, blend) if blend else None
+    schedule = Schedule.of(
+        lives, mission, rul_cap, blend.calibration.typical_life if blend else None
+    )
+
+    histories = {life.unit: store.history(life.unit) for life in lives}
+    alive = [unit for unit, history in histories.items() if history.state == "running"]
+    answers = answer_fleet(
+        predictor, present_lives(store, alive) if alive else [], schedule.mission
+    )
+    decision = Decision.of(answers, schedule.mission if blend else None)
+    sections = [survival_section(fleet, schedule, unseen), data_section(fleet)]
+    write_page(
+        path,
+        "fleet.html",
+        Sort.of(lives[0]),
+        store=store.root.resolve().name,
+        decision=decision,
+        grounds=_grounds(predictor, lives, mission_given=mission is not None),
+        cards=cards_of(fleet, decision.answers, unseen, rul_cap),
+        ledger=partial(_ledger_notes, histories),
+        threshold=predictor.health.threshold,
+        limit=FAILURE_INDEX,
+        outcomes=OUTCOMES,
+        life_text=life_text,
+        chance_text=chance_text,
+        notes=own_notes,
+        sections=[*model_sections(unseen, tracks), *sections] if unseen else sections,
+    )
+    return decision
+
+
+def _understood(predictor: Predictor, lives: Sequence[Life]) -> list[Life]:
+    understood = [life for life in lives if not mismatch(predictor, life)]
+    if not understood:
+        raise InputError(
+            f"This model cannot score {lives[0].unit}: {mismatch(predictor, lives[0])}. "
+            "Train one on units like it, or make the report without a model."
+        )
+    return understood
+
+
+def _ledger_notes(histories: dict[str, UnitHistory], life: Life) -> list[str]:
+    history = histories[life.unit]
+    return [
+        f"{placed.entry.action.capitalize()} at {number(placed.age)}: {placed.entry.text}"
+        for placed in history.entries
+        if placed.entry.text and history.lives[placed.life - 1].age == life.end_age
+    ]
+
+
+def _grounds(predictor: Predictor, lives: Sequence[Life], *, mission_given: bool) -> list[str]:
+    """What the decision rests on."""
+    if predictor.blend is None:
+        return [_NO_MODEL if any(life.failed for life in lives) else NO_FAILURE, EXTRAPOLATION]
+    grounds = [interval_promise(predictor.blend.calibration), " ".join(against_baseline(predictor))]
+    if not mission_given:
+        grounds.append(
+            "No mission was stated, so a typical one stands in. Set yours with `--mission`."
+        )
+    return grounds

@@ -1,0 +1,58 @@
+"""Plots of what was recorded: the fleet's health, and its sensors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prognostics.health.settings import FAILURE_INDEX
+from prognostics.lives.life import Life
+from prognostics.report.drawing import BLUE, GREY, INK, RED, Drawn, panels, plot, thinned
+from prognostics.survival.landmarks import Cohort
+
+_MOST_CURVES, _MOST_BOXES = 40, 16
+
+
+@plot
+def fleet_health(fleet: Cohort, life_unit: str) -> Drawn:
+    lives = list(zip(fleet.tracks, fleet.healths, strict=True))
+    failed = [(track.labels(), health.index) for track, health in lives if track.failed]
+    figure, axes = panels(2 if failed else 1, 2 if failed else 1, 2.8)
+    for track, health in (lives[i] for i in thinned(len(lives), _MOST_CURVES)):
+        colour = GREY if track.failed else BLUE
+        axes[0].plot(track.age, health.mean_index, color=colour, lw=0.9, alpha=0.8)
+    axes[0].set(title="Through life", xlabel=f"age, {life_unit}", ylabel="health index")
+    note = "The health index is 1 when new, and the dashed line is its limit. Grey lives failed."
+    if failed:
+        left, index = np.concatenate(failed, axis=1)
+        shown = thinned(len(left))
+        axes[1].plot(left[shown], index[shown], ".", color=INK, ms=4, alpha=0.3, mew=0)
+        axes[1].set(title="Against remaining life", xlabel=f"true life left, {life_unit}")
+        if np.ptp(index) and np.ptp(left):
+            note += f" Its correlation with remaining life is {np.corrcoef(left, index)[0, 1]:.2f}."
+    for panel in axes:
+        panel.axhline(FAILURE_INDEX, color=RED, lw=0.8, ls="--")
+        panel.set(ylim=(0, 1.03), xlim=(0, None))
+    return figure, "The fleet's health", note
+
+
+@plot
+def distributions(lives: Sequence[Life], channels: dict[str, str]) -> Drawn:
+    """`channels` gives each one's label."""
+    shown = [lives[i] for i in thinned(len(lives), _MOST_BOXES)]
+    figure, axes = panels(len(channels), max(len(channels), 2), 0.8 + 0.2 * max(len(shown), 3))
+    for panel, (name, label) in zip(axes, channels.items(), strict=True):
+        for place, life in enumerate(shown):
+            values = life.table([name])[:, 0]
+            if np.isfinite(values).any():
+                low, first, median, third, high = np.nanpercentile(values, [1, 25, 50, 75, 99])
+                colour = GREY if life.failed else BLUE
+                panel.hlines([place] * 2, [low, first], [high, third], colour, linewidths=[0.9, 6])
+                panel.plot(median, place, "|", color=INK, ms=8)
+        panel.set(title=label, yticks=[], ylim=(len(shown) - 0.4, -0.6))
+        panel.locator_params("x", nbins=3)
+    axes[0].set_yticks(range(len(shown)), [life.unit for life in shown])
+    sample = f", for {len(shown)} of the {len(lives)} lives" * (len(shown) < len(lives))
+    note = (
+        f"Median, quartiles, and 1st to 99th percentile while turning{sample}. Grey lives failed."
+    )
+    return figure, "Distributions", note

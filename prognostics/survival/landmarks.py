@@ -1,0 +1,178 @@
+"""Survival forecasts for unseen units, each from what was known at one moment of its life."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from daq.errors import InputError
+from daq.store.records import Floats
+from prognostics.health.index import Health
+from prognostics.lives.life import Life
+from prognostics.lives.track import Track
+from prognostics.survival.curves import KaplanMeier
+from prognostics.survival.lifetimes import Lifetimes, UnsupportedError
+from prognostics.survival.regressions import AcceleratedFailure, Covariates, Cox, DiscreteHazard
+
+KAPLAN_MEIER, HEALTH_INDEX = "Kaplan–Meier", "health index"
+HEALTH_LOST = "health lost"
+_PER_LIFE = 20
+_MOST_LANDMARKS = 2500  # ranking compares every pair
+_PERIODS = 10
+_COX_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A forecast for `mission` is made every `spacing` of age.
+
+    Moments at set shares of each life would depend on its end, and bias every probability.
+    """
+
+    typical_life: float
+    spacing: float
+    mission: float
+
+    @classmethod
+    def of(
+        cls,
+        lives: Sequence[Life],
+        mission: float | None,
+        rul_cap: float | None,
+        known_life: float | None = None,
+    ) -> "Schedule":
+        """The default mission is a fifth of the median life, and at most half of the cap.
+
+        `known_life` is a median from elsewhere, for a store whose own units may all be young.
+        """
+        if mission and rul_cap and mission >= rul_cap:
+            raise InputError(
+                f"A model capped at {rul_cap:g} cannot judge a mission of {mission:g}. "
+                "Shorten --mission, or raise --rul-cap."
+            )
+        ended = [life for life in lives if life.failed] or lives
+        typical = float(np.median([life.end_age for life in ended]))
+        watched = sum(life.end_age - life.entry_age for life in lives)
+        usual = float(f"{min((known_life or typical) / 5, (rul_cap or np.inf) / 2):.2g}")
+        return cls(typical, max(typical / _PER_LIFE, watched / _MOST_LANDMARKS), mission or usual)
+
+    @property
+    def horizons(self) -> Floats:
+        return np.linspace(0, self.mission, _PERIODS + 1)[1:]
+
+    def rows(self, track: Track) -> np.ndarray:
+        phase = zlib.crc32(track.unit.encode()) / 2**32
+        ages = np.arange(phase * self.spacing, track.end_age, self.spacing)
+        ages = ages[(track.age[0] <= ages) & (ages < track.age[-1])]
+        return np.unique(np.searchsorted(track.age, ages, "right") - 1)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """One forecaster's rows. `survival` is rows × horizons, or None if it only ranks."""
+
+    risk: Floats
+    survival: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Prospects:
+    """Forecasts at each landmark, by forecaster, and the reason for any that is missing."""
+
+    landmarks: Lifetimes
+    outlooks: dict[str, Outlook]
+    withheld: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, folds: Sequence["Prospects"]) -> "Prospects":
+        withheld = {name: why for fold in folds for name, why in fold.withheld.items()}
+        outlooks = {}
+        for name in (name for name in folds[0].outlooks if name not in withheld):
+            each = [fold.outlooks[name] for fold in folds]
+            curves = [outlook.survival for outlook in each if outlook.survival is not None]
+            risk = np.concatenate([outlook.risk for outlook in each])
+            outlooks[name] = Outlook(risk, np.concatenate(curves) if curves else None)
+        return cls(Lifetimes.joined([fold.landmarks for fold in folds]), outlooks, withheld)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Tracks, each with its health index."""
+
+    tracks: Sequence[Track]
+    healths: Sequence[Health]
+
+    def at_landmarks(self, schedule: Schedule) -> tuple[Lifetimes, Covariates]:
+        rows = [schedule.rows(track) for track in self.tracks]
+        landmarks, conditions = self._at(rows)
+        pace = _column([health.slope for health in self.healths], rows) * schedule.typical_life
+        return landmarks, {
+            "age": landmarks.entry,
+            HEALTH_LOST: 1 - _column([health.mean_index for health in self.healths], rows),
+            "pace of wear": np.arcsinh(pace),
+            **conditions,
+        }
+
+    def in_spells(self) -> tuple[Lifetimes, Covariates]:
+        """Each life cut into short spells, with the health at the start of each."""
+        rows = [np.flatnonzero(track.age < track.end_age)[::_COX_STRIDE] for track in self.tracks]
+        whole, conditions = self._at(rows)
+        last = _column(
+            [np.append(np.zeros(len(r)), 1)[1:] for r in rows], [slice(None)] * len(rows)
+        )
+        end = np.where(last, whole.end, np.roll(whole.entry, -1))
+        lost = 1 - _column([health.mean_index for health in self.healths], rows)
+        spells = Lifetimes(whole.entry, end, whole.failed & (last > 0), whole.unit)
+        return spells, {HEALTH_LOST: lost, **conditions}
+
+    def _at(self, rows: list[np.ndarray]) -> tuple[Lifetimes, Covariates]:
+        """From the rows to each life's end, with the mean of each condition so far."""
+        tracks = self.tracks
+        lives = Lifetimes.of([track.life for track in tracks])
+        lives = lives.where(np.repeat(np.arange(len(tracks)), [len(each) for each in rows]))
+        age = _column([track.age for track in tracks], rows)
+        so_far = [
+            np.cumsum(t.conditions, axis=0) / np.arange(1, len(t) + 1)[:, None] for t in tracks
+        ]
+        names = (f"mean {name}" for name in tracks[0].condition_names)
+        conditions = dict(zip(names, _column(so_far, rows).T, strict=True))
+        return Lifetimes(age, lives.end, lives.failed, lives.unit), conditions
+
+
+def prospects_of(training: Cohort, unseen: Cohort, schedule: Schedule) -> Prospects:
+    """Fit each survival model to one cohort, and forecast at the landmarks of the other."""
+    landmarks, known = unseen.at_landmarks(schedule)
+    examples, horizons = training.at_landmarks(schedule), schedule.horizons
+
+    def by_age() -> Outlook:
+        curve = KaplanMeier.fit(Lifetimes.of([track.life for track in training.tracks]))
+        survival = curve.availability(landmarks.entry[:, None], horizons)
+        return Outlook(-curve.mean_remaining(landmarks.entry), survival)
+
+    def accelerated() -> Outlook:
+        model = AcceleratedFailure.fit(*examples)
+        return Outlook(model.risk(known), model.survival(known, horizons))
+
+    def discrete() -> Outlook:
+        model = DiscreteHazard.fit(*examples, horizons)
+        return Outlook(model.risk(known), model.survival(known))
+
+    forecasters: dict[str, Callable[[], Outlook]] = {
+        HEALTH_INDEX: lambda: Outlook(known[HEALTH_LOST]),
+        "Cox": lambda: Outlook(Cox.fit(*training.in_spells()).risk(known)),
+        "AFT": accelerated,
+        "discrete hazard": discrete,
+        KAPLAN_MEIER: by_age,
+    }
+    prospects = Prospects(landmarks, {})
+    for name, forecast in forecasters.items():
+        try:
+            prospects.outlooks[name] = forecast()
+        except UnsupportedError as reason:
+            prospects.withheld[name] = str(reason)
+    return prospects
+
+
+def _column(per_track: Sequence[Floats], rows: Sequence[np.ndarray | slice]) -> Floats:
+    return np.concatenate([values[each] for values, each in zip(per_track, rows, strict=True)])
