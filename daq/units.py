@@ -4,6 +4,7 @@ A general parser guesses wrongly here: `g` is an acceleration on an acceleromete
 thrust stand, and 1 Hz of a shaft is 60 rpm. So the units wanted decide how a spelling is read.
 """
 
+import functools
 import math
 import re
 import unicodedata
@@ -35,7 +36,7 @@ _QUANTITIES = (
         _Units("degF", 5 / 9, "f fahrenheit degreesf", zero=32),
     ),
     (
-        _Units("rad/s", 1),
+        _Units("rad/s", 1, "rads"),
         _Units("rpm", math.tau / 60, "1/min r/min rev/min u/min min1"),
         _Units("rev/s", math.tau, "hz rps"),
     ),
@@ -65,11 +66,11 @@ _QUANTITIES = (
     ),
     (
         _Units("m^3/s", 1),
-        _Units("L/h", 1e-3 / 3600, "lph l/hr"),
+        _Units("L/h", 1e-3 / 3600, "lph l/hr lh l/hour"),
         _Units("L/min", 1e-3 / 60, "lpm"),
         _Units("mL/min", 1e-6 / 60, "cc/min"),
         _Units("mL/s", 1e-6, "cc/s"),
-        _Units("gal/h", _GALLON_L * 1e-3 / 3600, "gph gal/hr gals/hr gals/h gallons/hour usgal/h"),
+        _Units("gal/h", _GALLON_L * 1e-3 / 3600, "gph gal/hr gal/hour gals/hr usgal/h"),
     ),
     (_Units("m^3", 1), _Units("L", 1e-3), _Units("gal", _GALLON_L * 1e-3, "gals")),
     (_Units("V", 1, "volt volts"), _Units("mV", 1e-3)),
@@ -94,7 +95,7 @@ _QUANTITIES = (
         _Units("kPa", 1000),
         _Units("bar", 100_000),
         _Units("psi", _GRAVITY * _POUND_KG / _INCH_M**2),
-        _Units("inHg", 3386.389),
+        _Units("inHg", 3386.389, "inchhg"),
     ),
     (
         _Units("s", 1, "sec secs second seconds"),
@@ -104,7 +105,12 @@ _QUANTITIES = (
         _Units("min", 60, "mins minutes"),
         _Units("h", 3600, "hr hrs hour hours"),
     ),
-    (_Units("%", 1, "percent pct"), _Units("fraction", 100)),
+    (
+        _Units("%", 1, "percent pct"),
+        _Units("fraction", 100),
+        # A servo pulse, where 1000 to 2000 µs is the whole range.
+        _Units("pulse us", 0.1, "us μs", zero=1000),
+    ),
     (_Units("deg", 1, "degree degrees"), _Units("rad", 180 / math.pi)),
 )
 
@@ -133,6 +139,18 @@ def is_convertible(source: str, target: str) -> bool:
     return _fold(source) == _fold(target) or _find(_quantity_of(target), source) is not None
 
 
+def is_known(spelling: str) -> bool:
+    return any(_find(quantity, spelling) for quantity in _QUANTITIES)
+
+
+def tidy(spelling: str) -> str:
+    """The table's name for a spelling that can mean only one thing, or else the spelling."""
+    names = {units.name for row in _QUANTITIES if (units := _find(row, spelling))} - {"pulse us"}
+    # A lone letter or `nm` has meanings that the table lacks.
+    is_plain = len(names) == 1 and (len(_fold(spelling)) > 2 or not spelling.isascii())
+    return names.pop() if is_plain else spelling
+
+
 def si_units(units: str) -> str:
     """The SI units of the same quantity. Units that the table does not name stay as they are."""
     quantity = _quantity_of(units)
@@ -149,6 +167,7 @@ def _find(quantity: tuple[_Units, ...], spelling: str) -> _Units | None:
     return next(known, None)
 
 
+@functools.lru_cache(maxsize=1024)
 def _fold(spelling: str) -> str:
     """`N·m`, `n m` and `N-m` are one spelling, as are `°F`, `ºF` and `deg F`."""
     text = unicodedata.normalize("NFKC", re.sub("[°º˚]", "deg", spelling)).casefold()

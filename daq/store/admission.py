@@ -18,28 +18,32 @@ class Admission(NamedTuple):
     messages: list[str]
 
 
-def admit(root: Path, unit: str, kind: str, simulated: bool) -> Admission:
-    """Ready a unit for recording, creating it if it is new."""
+def admit(root: Path, unit: str, kind: str, simulated: bool | None) -> Admission:
+    """Ready a unit for recording, creating it if it is new.
+
+    `simulated` is None for a replay, or where the run's origin is not known yet.
+    """
     store = Store(root)
     unit, messages = name_unit(store, unit)
-    history = store.history(unit)
+    # A damaged old file is no reason to hold up a test.
+    history = store.history(unit, partial=True)
     check_fit(history, kind, simulated)
-    if history.lives[-1].outcome != "running":
+    if history.state != "running":
         raise RefusedError(
-            f"{unit} has failed or was retired. If it was rebuilt, run `daq unit overhaul {unit}`; "
-            "if the entry is wrong, `daq unit correct`."
+            f"{unit} is marked as {history.state}. If it was rebuilt, run "
+            f"`daq unit overhaul {unit}`; if the entry is wrong, `daq unit correct`."
         )
     make_folder(root / unit)
+    messages += [f"Warning: {message}" for message in history.damaged]
     return Admission(unit, history.runs[-1].header.run_id if history.runs else "", messages)
 
 
 def name_unit(store: Store, unit: str) -> tuple[str, list[str]]:
     """The store's spelling of an ID, with what to tell the user once a new one is created."""
-    existing = {other.lower(): other for other in store.units()}
-    if check_unit_id(unit).lower() in existing:
-        return existing[unit.lower()], []
+    if folders := store.folders(check_unit_id(unit)):
+        return folders[0].name, []
     messages = [f"Created unit {unit}."]
-    if close := close_ids(unit, existing.values()):
+    if close := close_ids(unit, store.units()):
         messages.append(
             f"Warning: {unit} is close to {', '.join(close)}. If it is a slip, "
             "`daq unit move` puts a run under the right unit."
@@ -47,14 +51,14 @@ def name_unit(store: Store, unit: str) -> tuple[str, list[str]]:
     return unit, messages
 
 
-def check_fit(history: UnitHistory, kind: str, simulated: bool) -> None:
+def check_fit(history: UnitHistory, kind: str, simulated: bool | None) -> None:
     """Refuse a run that cannot belong to this unit."""
     if kind and history.kind and kind != history.kind:
         raise RefusedError(
             f"{history.unit} is of kind {history.kind}, and this run is of kind {kind}. "
             "Give it a unit ID of its own."
         )
-    if history.runs and simulated != history.simulated:
+    if history.runs and simulated is not None and simulated != history.simulated:
         unit_is, run_is = ("real", "simulated") if simulated else ("simulated", "real")
         raise RefusedError(
             f"{history.unit} is a {unit_is} unit, so a {run_is} run cannot join it. "

@@ -1,18 +1,21 @@
 """A unit's history as it is worked out on reading: its runs in order, cut into lives."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from daq.channels import Role
 from daq.store.header import StoredRun
+from daq.store.ledger import Entry
 
 LifeUnit = Literal["hours", "cycles"]
 Outcome = Literal["running", "failed", "censored"]
+State = Literal["running", "failed", "retired"]
+Standing = Literal["counted", "replayed", "simulated", "excluded", "moved"]
 
 
 @dataclass(frozen=True)
 class Stint:
-    """The records of one run, from time `begin` to time `end`, that belong to one life.
+    """The records of one run, after time `begin` and up to time `end`, that belong to one life.
 
     `age` is the life's age at `begin`. In a run counted in cycles, age is `age` plus the cycle.
     """
@@ -33,10 +36,35 @@ class LifeRecord:
     age: float = 0.0
     outcome: Outcome = "running"
     cause: str = ""
+    ended_by: Entry | None = None
+
+
+class ListedRun(NamedTuple):
+    """Only a `counted` run has a start number, and adds to the unit's age."""
+
+    run: StoredRun
+    unit: str
+    standing: Standing
+    start: int | None
+
+
+class PlacedEntry(NamedTuple):
+    """An entry in force, with the life (from 1), the age and the starts at which it took place."""
+
+    entry: Entry
+    life: int
+    age: float
+    starts: int
 
 
 @dataclass(frozen=True)
 class UnitHistory:
+    """`runs` are those that count; `listing` has the others too, in their places.
+
+    `conflicts` are contradictions that only a person can settle. Where `damaged` names any file,
+    the ages and outcomes are those of the remaining files.
+    """
+
     unit: str
     kind: str
     unit_type: str
@@ -45,3 +73,29 @@ class UnitHistory:
     roles: dict[str, Role]
     runs: list[StoredRun]
     lives: list[LifeRecord]
+    listing: list[ListedRun] = field(default_factory=list)
+    entries: list[PlacedEntry] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def state(self) -> State:
+        ending = self.lives[-1].ended_by
+        return "running" if ending is None else "failed" if ending.action == "fail" else "retired"
+
+    def summary(self) -> dict[str, object]:
+        """`age` is that of the present life; `total_age` and `starts` are over all lives."""
+        return {
+            "unit": self.unit,
+            "kind": self.kind,
+            "type": self.unit_type,
+            "simulated": self.simulated,
+            "state": self.state,
+            "outcome": self.lives[-1].outcome,
+            "cause": self.lives[-1].cause,
+            "life_unit": self.life_unit,
+            "age": self.lives[-1].age,
+            "total_age": sum(life.age for life in self.lives),
+            "starts": len(self.runs),
+            "complete": not self.damaged,
+        }

@@ -1,40 +1,87 @@
 """The ledger: what happened to a unit besides its runs. One immutable file per entry."""
 
 import json
+import math
 import secrets
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from daq.channels import Role
 from daq.errors import StoreError
 from daq.files import atomic_path, make_folder
 from daq.store.header import FORMAT_VERSION
 
-Action = Literal["describe", "hours", "service", "overhaul", "fail", "retire"]
+Action = Literal[
+    "describe", "hours", "service", "overhaul", "fail", "retire", "move", "exclude", "withdraw"
+]
+
+
+def utc_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """One fact about a unit.
 
-    It takes place at the end of run `run_id`, or `offset` into it; with no run, before the first.
+    It takes place at the end of run `run_id`, or `offset` into it, or else at the time `at`; with
+    neither, before the first run. With both, `run_id` was the last run known at `at`.
     `hours` are unrecorded ones, in cycles for a unit counted in cycles. A failure with `outside`
     set had an outside cause, and censors the life.
+
+    A move gives run `run_id`, whose file stays in the folder of `from_unit`, to `to_unit`, placed
+    `after` a run if its date does not place it. It is decided by the ledger of `from_unit`; the
+    copy in the ledger of `to_unit` only says where to look.
+
+    A correction `supersedes` one entry, and `settles` any rival corrections of the same one.
     """
 
     action: Action
     run_id: str = ""
     offset: float | None = None
+    at: str | None = None
     text: str = ""
     unit_type: str = ""
     roles: dict[str, Role] = field(default_factory=dict)
     hours: float = 0.0
     outside: bool = False
+    from_unit: str = ""
+    to_unit: str = ""
+    after: str = ""
     supersedes: str = ""
+    settles: list[str] = field(default_factory=list)
     entry_id: str = field(default_factory=lambda: secrets.token_hex(6))
-    written_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    written_at: str = field(default_factory=utc_now)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Every entry ever written for a unit, oldest first, and a message for each unreadable one."""
+
+    entries: list[Entry]
+    damaged: list[str]
+
+    def in_force(self) -> list[Entry]:
+        """Where two stores corrected one entry differently, the later correction holds."""
+        latest = (rivals[-1] for rivals in self.latest_versions())
+        in_force = (entry for entry in latest if entry.action != "withdraw")
+        return sorted(in_force, key=lambda entry: entry.written_at)
+
+    def latest_versions(self) -> list[list[Entry]]:
+        """For each fact, the entries that nothing supersedes: one, unless merged stores differ."""
+        parents = {entry.entry_id: entry.supersedes for entry in self.entries}
+        replaced = {old for entry in self.entries for old in (entry.supersedes, *entry.settles)}
+        versions: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            if entry.entry_id not in replaced:
+                original, unvisited = entry.entry_id, dict(parents) if entry.supersedes else {}
+                while parent := unvisited.pop(original, ""):
+                    original = parent
+                versions.setdefault(original, []).append(entry)
+        return list(versions.values())
 
 
 def write_entry(root: Path, unit: str, entry: Entry) -> None:
@@ -42,16 +89,20 @@ def write_entry(root: Path, unit: str, entry: Entry) -> None:
     make_folder(folder)
     with atomic_path(folder / f"{entry.entry_id}.json") as scratch:
         scratch.write_text(
-            json.dumps({"format_version": FORMAT_VERSION, **asdict(entry)}, indent=1)
+            json.dumps({"format_version": FORMAT_VERSION, **asdict(entry)}, indent=1) + "\n"
         )
 
 
-def read_entries(root: Path, unit: str) -> list[Entry]:
-    """The entries in force, oldest first."""
-    entries = [_read_entry(path) for path in (root / unit / "ledger").glob("*.json")]
-    superseded = {entry.supersedes for entry in entries}
-    in_force = (entry for entry in entries if entry.entry_id not in superseded)
-    return sorted(in_force, key=lambda entry: entry.written_at)
+def read_ledger(unit_folders: Iterable[Path]) -> Ledger:
+    entries, damaged = {}, []
+    for folder in unit_folders:
+        for path in (folder / "ledger").glob("[!.]*.json"):
+            try:
+                entry = _read_entry(path)
+                entries[entry.entry_id] = entry
+            except StoreError as error:
+                damaged.append(str(error))
+    return Ledger(sorted(entries.values(), key=lambda e: (e.written_at, e.entry_id)), damaged)
 
 
 def _read_entry(path: Path) -> Entry:
@@ -59,7 +110,29 @@ def _read_entry(path: Path) -> Entry:
         stated = json.loads(path.read_bytes())
         version = stated.pop("format_version")
         if version > FORMAT_VERSION:
-            raise StoreError(f"{path} is in ledger format {version}. Upgrade Propbench.")
-        return Entry(**stated)
-    except (ValueError, KeyError, TypeError) as error:
+            raise StoreError(
+                f"{path} is in ledger format {version}, and this Propbench reads up to "
+                f"{FORMAT_VERSION}. Upgrade Propbench."
+            )
+        entry = Entry(**{"entry_id": path.stem, "written_at": "", **stated})
+        _check(entry)
+        return entry
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise StoreError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+
+def _check(entry: Entry) -> None:
+    """People do edit these files."""
+    texts = (entry.run_id, entry.text, entry.unit_type, entry.from_unit, entry.to_unit, entry.after)
+    ids = (entry.entry_id, entry.supersedes, *entry.settles)
+    checks = {
+        "action": entry.action in get_args(Action),
+        "hours": 0 <= entry.hours < math.inf,
+        "offset": entry.offset is None or math.isfinite(entry.offset),
+        "at": entry.at is None or datetime.fromisoformat(entry.at).tzinfo is not None,
+        "roles": all(role in get_args(Role) for role in entry.roles.values()),
+        "outside": isinstance(entry.outside, bool),
+        "text": all(isinstance(text, str) for text in (*texts, *ids, entry.written_at)),
+    }
+    if wrong := [name for name, is_right in checks.items() if not is_right]:
+        raise ValueError(f"a bad value of {wrong[0]}")

@@ -40,3 +40,8 @@ class OperatingClock:
         self._speed_time_s, self._was_turning = speed_times_s[-1], turning[-1]
         latest = np.cumsum(valid)
         return np.asarray(turning[latest] & (time_s - speed_times_s[latest] <= self._hold_s))
+
+
+def operating_s_until(records: Records, rate_hz: float, time_s: float) -> float:
+    """The seconds of turning in a whole run's `records`, up to `time_s`."""
+    return float(OperatingClock(rate_hz).advance(records)[records.time <= time_s].sum())

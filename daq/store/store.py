@@ -1,55 +1,198 @@
-"""A folder of units, with their runs and ledgers."""
+"""A folder of units, with their runs and ledgers.
 
+The readers of records are imported when first needed, so that a listing loads no array library.
+"""
+
+import contextlib
+import os
 from collections.abc import Collection
 from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from daq.store import run_reader
+from daq.errors import InputError, StoreError
+from daq.store import spool
+from daq.store.chronicle import Holdings, work_out
 from daq.store.header import Event, StoredRun
-from daq.store.history import LifeRecord, Stint, UnitHistory
-from daq.store.ledger import read_entries
-from daq.store.records import Records
+from daq.store.history import UnitHistory
+from daq.store.index import FolderIndex, named_run_id, run_files
+from daq.store.ledger import Entry, Ledger, read_ledger
+from daq.store.order import Placement
+from daq.store.unit_ids import close_ids, is_unit_id
+
+if TYPE_CHECKING:
+    from daq.store.records import Records
 
 
 class Store:
+    """Each call sees the folder as it is then. Unit IDs are matched ignoring case."""
+
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root)
+        self._folders: dict[str, list[str]] = {}
+        self._spool_units: dict[Path, str] = {}
 
     def units(self) -> list[str]:
-        return sorted(path.name for path in self.root.glob("[!.]*") if path.is_dir())
+        """In natural order, where 2 comes before 10."""
+        folders: dict[str, list[str]] = {}
+        with contextlib.suppress(FileNotFoundError), os.scandir(self.root) as members:
+            for name in sorted(each.name for each in members if each.is_dir()):
+                if is_unit_id(name):
+                    # Merged stores may spell one unit in two ways.
+                    folders.setdefault(name.lower(), []).append(name)
+        self._folders = folders
+        return sorted((names[0] for names in folders.values()), key=_natural)
+
+    def folders(self, unit: str) -> list[Path]:
+        """The first is the store's spelling of the unit. A unit that it lacks has none."""
+        if unit.lower() not in self._folders:
+            self.units()
+        return [self.root / name for name in self._folders.get(unit.lower(), ())]
+
+    def known_unit(self, unit: str) -> str:
+        """The store's spelling of a unit that must exist."""
+        if folders := self.folders(unit):
+            return folders[0].name
+        close = close_ids(unit, self.units())
+        advice = f"Did you mean {' or '.join(close)}?" if close else "See `daq unit list`."
+        raise InputError(f"{self.root} has no unit {unit!r}. {advice}")
 
     def runs(self, unit: str) -> list[StoredRun]:
-        """The unit's runs, in the order of its life."""
-        runs = map(run_reader.read_header, (self.root / unit).glob("*.h5"))
-        return sorted(runs, key=lambda run: run.path.name)
+        """The unit's runs in the order of its life, with replays but without excluded runs."""
+        listing = self.history(unit, partial=True).listing
+        return [each.run for each in listing if each.standing not in ("excluded", "moved")]
 
-    def history(self, unit: str) -> UnitHistory:
-        runs, entries = self.runs(unit), read_entries(self.root, unit)
-        cycles = any(run.header.time_units == "cycle" for run in runs)
-        life = LifeRecord(age=sum(entry.hours for entry in entries))
-        for start, run in enumerate(runs, 1):
-            life.stints.append(Stint(run, start, life.age))
-            life.age += run.last_time if cycles else run.operating_s / 3600
-            for entry in (entry for entry in entries if entry.run_id == run.header.run_id):
-                if entry.action == "service":
-                    life.service_ages.append(life.age)
-                elif entry.action in ("fail", "retire"):
-                    wore_out = entry.action == "fail" and not entry.outside
-                    life.outcome, life.cause = "failed" if wore_out else "censored", entry.text
-        return UnitHistory(
-            unit,
-            kind=runs[0].header.kind if runs else "",
-            unit_type=next((entry.unit_type for entry in entries[::-1] if entry.unit_type), ""),
-            life_unit="cycles" if cycles else "hours",
-            simulated=any(run.header.origin == "simulated" for run in runs),
-            roles={name: role for entry in entries for name, role in entry.roles.items()},
-            runs=runs,
-            lives=[life],
-        )
+    def history(self, unit: str, *, partial: bool = False) -> UnitHistory:
+        """A damaged file leaves the unit's age unknown, so it is an error unless `partial`."""
+        history = work_out(self.holdings(unit))
+        if history.damaged and not partial:
+            raise StoreError(
+                f"{history.damaged[0]}\nThe age of {history.unit} is unknown without it. "
+                "A run that is lost for good can be left out with `daq unit exclude`."
+            )
+        return history
+
+    def holdings(self, unit: str) -> Holdings:
+        indexes: dict[Path, FolderIndex] = {}
+
+        def operating_s_until(run: StoredRun, offset: float) -> float:
+            if run.path.parent in indexes:
+                return indexes[run.path.parent].operating_s_until(run, offset)
+            from daq.store import operating
+
+            return operating.operating_s_until(
+                self.records(run, ["rpm"]), run.header.rate_hz, offset
+            )
+
+        folders = self.folders(unit)
+        own = Holdings(folders[0].name if folders else unit, self.ledger(unit), operating_s_until)
+        homes = {entry.from_unit.lower() for entry in own.ledger.entries if entry.action == "move"}
+        for home in (unit.lower(), *sorted(homes - {unit.lower()})):
+            self._gather(own, home, indexes)
+        return own
+
+    def ledger(self, unit: str) -> Ledger:
+        return read_ledger(self.folders(unit))
+
+    def run_paths(self) -> dict[str, list[Path]]:
+        """Each sealed file under the run ID in its name. None is opened."""
+        paths: dict[str, list[Path]] = {}
+        for folder in (folder for unit in self.units() for folder in self.folders(unit)):
+            for file in run_files(folder):
+                paths.setdefault(named_run_id(file.name), []).append(folder / file.name)
+        return paths
 
     def records(
         self, run: StoredRun, channels: Collection[str] | None = None, rows: slice = slice(None)
-    ) -> Records:
-        return run_reader.read_records(run.path, channels, rows)
+    ) -> "Records":
+        records: Records = self._read("read_records", run, channels, rows)
+        return records
 
     def events(self, run: StoredRun) -> list[Event]:
-        return run_reader.read_events(run.path)
+        return list(self._read("read_events", run))
+
+    def _read(self, function: str, run: StoredRun, *arguments: object) -> Any:
+        try:
+            return getattr(reader_of(run.path), function)(run.path, *arguments)
+        except FileNotFoundError:  # sealed since it was listed
+            for path in self.run_paths().get(run.header.run_id, ()):
+                return getattr(reader_of(path), function)(path, *arguments)
+            raise
+
+    def _gather(self, own: Holdings, home: str, indexes: dict[Path, FolderIndex]) -> None:
+        """Add what is kept under the name `home` and bears on the unit."""
+        is_own = home == own.unit.lower()
+        ledger = own.ledger if is_own else self.ledger(home)
+        moves = moves_in_force(ledger, home)
+        given = {run_id for run_id, move in moves.items() if _same(move.to_unit, own.unit)}
+        # A spool is dropped only after its file exists, so looking in this order misses nothing.
+        runs, damaged = self._spooled(home)
+        for folder in self.folders(home):
+            index = indexes[folder] = FolderIndex(folder)
+            runs |= {run.header.run_id: run for run in reversed(index.runs)}
+            damaged |= index.damaged
+        if is_own:
+            own.moved_away = moves.keys() - given
+        else:
+            own.moved_away -= given
+            own.damaged_ledgers += ledger.damaged
+            damaged = {run_id: damaged.get(run_id) or _lost(run_id, home) for run_id in given}
+            runs = {run_id: run for run_id, run in runs.items() if run_id in given}
+            if not self.folders(home):
+                damaged = {run_id: _lost(run_id, home) for run_id in _given(own, home)}
+        own.runs |= runs
+        own.damaged_runs |= damaged
+        own.damaged_runs = {
+            key: why for key, why in own.damaged_runs.items() if key not in own.runs
+        }
+        for move in (moves[run_id] for run_id in given if moves[run_id].after):
+            own.placements[move.run_id] = Placement(move.after, move.written_at)
+
+    def _spooled(self, unit: str) -> tuple[dict[str, StoredRun], dict[str, str]]:
+        runs, damaged = {}, {}
+        for path in spool.spool_paths(self.root):
+            try:
+                if _same(self._spool_units.get(path, unit), unit):
+                    run = reader_of(path).read_header(path)
+                    self._spool_units[path] = run.header.recorded_unit
+                    if _same(run.header.recorded_unit, unit):
+                        runs[run.header.run_id] = run
+            except FileNotFoundError:
+                continue
+            except StoreError as error:  # it may be any unit's
+                damaged[path.stem] = str(error)
+        return runs, damaged
+
+
+def moves_in_force(ledger: Ledger, home: str) -> dict[str, Entry]:
+    """The move that decides each run recorded under `home`, by run ID."""
+    own = [entry for entry in ledger.entries if _same(entry.from_unit, home)]
+    return {entry.run_id: entry for entry in Ledger(own, []).in_force() if entry.action == "move"}
+
+
+def reader_of(path: Path) -> ModuleType:
+    if path.suffix == spool.SUFFIX:
+        from daq.store import spool_reader
+
+        return spool_reader
+    from daq.store import run_reader
+
+    return run_reader
+
+
+def _given(own: Holdings, home: str) -> list[str]:
+    moves = moves_in_force(own.ledger, home)
+    return [run_id for run_id, move in moves.items() if _same(move.to_unit, own.unit)]
+
+
+def _lost(run_id: str, home: str) -> str:
+    return f"Run {run_id} was moved from {home}, whose folder lacks it. Copy that folder too."
+
+
+def _same(unit: str, other: str) -> bool:
+    return unit.lower() == other.lower()
+
+
+def _natural(unit: str) -> tuple[str, int, str]:
+    stem = unit.rstrip("0123456789")
+    return stem.lower(), len(unit), unit
