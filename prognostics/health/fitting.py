@@ -11,7 +11,7 @@ from prognostics.health.index import HealthModel
 from prognostics.health.limits import Limits
 from prognostics.health.links import Link
 from prognostics.health.scores import Score, fit_score
-from prognostics.health.settings import HealthSettings
+from prognostics.health.settings import DEFAULTS, HealthSettings
 from prognostics.health.thresholds import choose_threshold
 from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import BASELINE_STEPS, Track
@@ -19,13 +19,12 @@ from prognostics.lives.track import BASELINE_STEPS, Track
 # The engineering rule warns when this share of the way to the limits is gone.
 WARNING_SHARE = 0.3
 _ANCHOR_FAILURES = 3
-_DEFAULTS = HealthSettings()
 
 
 def fit_health(
     tracks: Sequence[Track],
     preparation: Preparation | None = None,
-    settings: HealthSettings = _DEFAULTS,
+    settings: HealthSettings = DEFAULTS,
 ) -> HealthModel:
     """`preparation` made the tracks. Without it, limits are statistical and none can be stated."""
     tracks = [track for track in tracks if len(track)]

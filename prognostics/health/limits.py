@@ -61,7 +61,7 @@ class Limits:
                 f"There is no signal {', '.join(unknown)} to set a limit on. "
                 f"The signals are {', '.join(names)}."
             )
-        sizes = preparation.spread * preparation.healthy.least_scatter / 0.3
+        sizes = preparation.sizes
         logged = preparation.log_scale > 0
         limit, direction = np.full(len(names), LIMIT_DEVIATIONS), np.zeros(len(names))
         for column, name in enumerate(names):

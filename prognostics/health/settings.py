@@ -1,7 +1,10 @@
 """The choices that define a health index."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
+
+from daq.errors import InputError
 
 ScoreName = Literal[
     "c1-labels", "c1-pca", "c1-importance", "c2-shrunk", "c2-robust", "c3-pca", "c3-autoencoder"
@@ -37,3 +40,38 @@ class HealthSettings:
     link: LinkName = "exponential"
     threshold: ThresholdRule | float = "engineering"
     limits: dict[str, Change] = field(default_factory=dict)
+
+
+DEFAULTS = HealthSettings()
+
+
+def read_limit(text: str) -> tuple[str, Change]:
+    """From text such as `temperature=+15` or `efficiency=-10%`."""
+    name, _, amount = (part.strip() for part in text.partition("="))
+    relative = amount.endswith("%")
+    change = _number(amount.removesuffix("%")) / (100 if relative else 1)
+    if not name or not 0 < abs(change) < math.inf or (relative and change <= -1):
+        raise InputError(
+            f"{text!r} is not a limit. Give a channel and the change at which a unit is worn out, "
+            "as in temperature=+15 or efficiency=-10%."
+        )
+    return name, Change(change, relative)
+
+
+def read_threshold(text: str) -> ThresholdRule | float:
+    rules: tuple[ThresholdRule, ...] = get_args(ThresholdRule)
+    if text in rules:
+        return rules[rules.index(text)]
+    if not FAILURE_INDEX <= _number(text) < HEALTHY_INDEX:
+        raise InputError(
+            f"{text!r} is not a threshold. Give {', '.join(rules)}, "
+            f"or an index from {FAILURE_INDEX} to below {HEALTHY_INDEX}."
+        )
+    return float(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,13 +1,14 @@
 """A unit's health today: its state, the channels behind it, and where the trend leads."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from prognostics.health.index import TREND_STEPS, Health, HealthModel
 from prognostics.health.settings import FAILURE_INDEX
+from prognostics.lives.life import Life
 from prognostics.lives.track import BASELINE_STEPS, Track
 
 Status = Literal["unknown", "healthy", "drifting", "warning", "at limit"]
@@ -41,35 +42,43 @@ class UnitHealth:
     unit: str
     life_unit: str
     age: float
+    outcome: str
     simulated: bool
-    status: Status
-    health: float
-    mean_health: float
-    monotone_health: float
-    z: float
-    slope: float
-    drift: float
-    threshold: float
-    warning: bool
-    warned_at: float | None
-    limit_reached_at: float | None
-    extrapolated_time_to_limit: float | None
-    channels: list[Cause]
     notes: list[str]
+    status: Status = "unknown"
+    warning: bool = False
+    health: float | None = None
+    mean_health: float | None = None
+    monotone_health: float | None = None
+    z: float | None = None
+    slope: float | None = None
+    drift: float | None = None
+    threshold: float | None = None
+    warned_at: float | None = None
+    limit_reached_at: float | None = None
+    extrapolated_time_to_limit: float | None = None
+    channels: list[Cause] = field(default_factory=list)
+
+
+def unknown_health(life: Life, *notes: str) -> UnitHealth:
+    return UnitHealth(
+        life.unit, life.life_unit, life.end_age, life.outcome, life.simulated, [*notes]
+    )
 
 
 def summarise(model: HealthModel, track: Track, health: Health | None = None) -> UnitHealth:
     """At the track's last row. Pass `health` where `model.along(track)` is already at hand."""
+    if np.isnan(track.signals).all():
+        return unknown_health(track.life, "None of the fleet's signals was recorded on it.")
     health = health or model.along(track)
     status = _status(model, track, health)
     declined = status not in ("unknown", "healthy")
-    time_to_limit = _time_to_limit(model, health) if declined else None
-    return UnitHealth(
-        unit=track.unit,
-        life_unit=track.life.life_unit,
+    time_to_limit = _time_to_limit(model, health) if declined and not track.failed else None
+    return replace(
+        unknown_health(track.life, *_notes(track), *[EXTRAPOLATION] * (time_to_limit is not None)),
         age=float(track.age[-1]),
-        simulated=track.life.simulated,
         status=status,
+        warning=status in ("warning", "at limit"),
         health=float(health.index[-1]),
         mean_health=float(health.mean_index[-1]),
         monotone_health=float(health.monotone[-1]),
@@ -77,12 +86,10 @@ def summarise(model: HealthModel, track: Track, health: Health | None = None) ->
         slope=float(health.slope[-1]),
         drift=float(health.drift[-1]),
         threshold=model.threshold,
-        warning=status in ("warning", "at limit"),
         warned_at=health.first_passage(model.threshold),
         limit_reached_at=health.first_passage(),
         extrapolated_time_to_limit=time_to_limit,
         channels=_causes(model, track, health) if declined or health.index[-1] < _DECLINED else [],
-        notes=_notes(track) + [EXTRAPOLATION] * (time_to_limit is not None),
     )
 
 
@@ -99,7 +106,7 @@ def _status(model: HealthModel, track: Track, health: Health) -> Status:
 def _time_to_limit(model: HealthModel, health: Health) -> float | None:
     """Wear speeds up, so z is taken to keep its present rate of growth, not its present slope."""
     z, limit_z = float(health.z[-1]), model.link.score(FAILURE_INDEX)
-    if z >= limit_z:
+    if z >= limit_z or health.monotone[-1] <= FAILURE_INDEX:
         return 0.0
     recent = health.z[health.stretches[-1]][-TREND_STEPS:]
     if len(recent) < TREND_STEPS / 2 or health.slope[-1] <= 0 or z <= 0:

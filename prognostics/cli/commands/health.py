@@ -1,0 +1,107 @@
+"""`prognostics health`."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from daq.program import json_option, print_json, store_option
+from prognostics.cli.options import POSITIVE, exclude_option, type_option, unit_option
+from prognostics.health.settings import (
+    DEFAULTS,
+    HealthSettings,
+    LinkName,
+    ScoreName,
+    read_limit,
+    read_threshold,
+)
+
+
+@click.command("health")
+@unit_option
+@type_option
+@exclude_option
+@click.option(
+    "--limit",
+    "limits",
+    metavar="CHANNEL=CHANGE",
+    multiple=True,
+    help="The change at which a unit is worn out, as in temperature=+15 or efficiency=-10%.",
+)
+@click.option(
+    "--score",
+    type=click.Choice(get_args(ScoreName)),
+    default=DEFAULTS.score,
+    show_default=True,
+    help="How signals become one score: weighted sum, distance or reconstruction error.",
+)
+@click.option(
+    "--link",
+    type=click.Choice(get_args(LinkName)),
+    default=DEFAULTS.link,
+    show_default=True,
+    help="How the score becomes an index between 0 and 1.",
+)
+@click.option(
+    "--threshold",
+    default=DEFAULTS.threshold,
+    show_default=True,
+    metavar="RULE|INDEX",
+    help="Where to warn: engineering, log-rank, brier, or an index such as 0.6.",
+)
+@click.option("--history", is_flag=True, help="Give every step of each life, as CSV or in JSON.")
+@click.option(
+    "--follow",
+    "following",
+    is_flag=True,
+    help="Keep watching as records arrive. With --json, print a line each time.",
+)
+@click.option(
+    "--every",
+    "every_s",
+    type=POSITIVE,
+    default=10,
+    metavar="S",
+    show_default=True,
+    help="Seconds between looks, with --follow.",
+)
+@store_option
+@json_option
+def command(
+    units: tuple[str, ...],
+    unit_type: str | None,
+    exclude: tuple[str, ...],
+    limits: tuple[str, ...],
+    score: ScoreName,
+    link: LinkName,
+    threshold: str,
+    history: bool,
+    following: bool,
+    every_s: float,
+    store_path: Path,
+    as_json: bool,
+) -> None:
+    """Show each unit's health and the channels behind a decline. No model or failure is needed."""
+    settings = HealthSettings(score, link, read_threshold(threshold), dict(map(read_limit, limits)))
+
+    from daq.store.store import Store
+    from prognostics.cli.health_table import as_plain, print_health, print_steps
+    from prognostics.health.monitor import HealthMonitor
+
+    monitor = HealthMonitor(
+        Store(store_path), units, settings, unit_type=unit_type, exclude=exclude
+    )
+    shown = None
+    with contextlib.suppress(*[KeyboardInterrupt] * following):
+        while True:
+            readings = monitor.look()
+            if shown != (shown := [reading.summary for reading in readings]):
+                if as_json:
+                    print_json([as_plain(reading, history) for reading in readings])
+                else:
+                    (print_steps if history else print_health)(readings)
+            if not following:
+                return
+            time.sleep(every_s)

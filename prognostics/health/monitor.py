@@ -1,0 +1,124 @@
+"""The health of a store's units: looked at once, or again and again while they are recorded."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from daq.errors import InputError
+from daq.store.history import UnitHistory
+from daq.store.store import Store
+from prognostics.health.fitting import fit_health
+from prognostics.health.index import Health, HealthModel
+from prognostics.health.settings import DEFAULTS, HealthSettings
+from prognostics.health.summary import UnitHealth, summarise, unknown_health
+from prognostics.lives.blocks import BlockTables
+from prognostics.lives.fleet import Sort, check_alike, chosen_units, known_units
+from prognostics.lives.life import Life
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.reading import read_life
+
+# The index is fitted again when the fleet's recorded time has grown by this factor.
+_REFIT_GROWTH = 1.2
+# A running unit is scored this often in each step, so the cost does not grow with its age.
+_SCORINGS_PER_STEP = 10
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`history` is None where there is nothing to judge the unit by."""
+
+    summary: UnitHealth
+    history: Health | None = None
+
+
+@dataclass(frozen=True)
+class _Fit:
+    preparation: Preparation
+    model: HealthModel
+    fleet_age: float
+    failures: int
+
+
+class HealthMonitor:
+    """Each sort of unit gets an index of its own, fitted to all the units of that sort."""
+
+    def __init__(
+        self,
+        store: Store,
+        units: Collection[str] = (),
+        settings: HealthSettings = DEFAULTS,
+        *,
+        unit_type: str | None = None,
+        exclude: Collection[str] = (),
+    ) -> None:
+        self._store, self._units, self._settings = store, units, settings
+        self._unit_type, self._exclude = unit_type, exclude
+        self._tables = BlockTables(store)
+        self._fits: dict[Sort, _Fit] = {}
+        self._last_age: dict[str, float] = {}
+        self._scored: dict[str, tuple[object, float, Reading]] = {}
+
+    def look(self) -> list[Reading]:
+        """Each unit's latest life, worst first. Only new records are read from a spool."""
+        fleet = chosen_units(self._store, self._unit_type, self._exclude)
+        wanted = set(known_units(self._store, self._units)).intersection(fleet)
+        if not wanted:
+            raise InputError("--type and --exclude leave no unit to show. See `daq unit list`.")
+        sorts = defaultdict(list)
+        for history in map(self._store.history, fleet):
+            sorts[Sort.of(history)].append(history)
+        readings = []
+        for sort, histories in sorts.items():
+            if shown := [history for history in histories if history.unit in wanted]:
+                readings += self._of_sort(sort, histories, shown)
+        return sorted(readings, key=_urgency)
+
+    def _of_sort(
+        self, sort: Sort, fleet: list[UnitHistory], shown: list[UnitHistory]
+    ) -> list[Reading]:
+        records = [(history, life) for history in fleet for life in history.lives]
+        age = sum(life.age - life.stints[0].age for _, life in records if life.stints)
+        failures = sum(life.outcome == "failed" for _, life in records)
+        fit, latest = self._fits.get(sort), {}
+        if not fit or failures != fit.failures or not 1 <= age / fit.fleet_age < _REFIT_GROWTH:
+            lives = [read_life(self._tables, *record) for record in records]
+            latest = {life.unit: life for life in lives}
+            lives = [life for life in lives if len(life.age)]
+            check_alike(lives)
+            try:
+                preparation = Preparation.fit(lives)
+            except InputError as why:
+                return [Reading(unknown_health(latest[each.unit], str(why))) for each in shown]
+            tracks = [preparation.track(life) for life in lives]
+            model = fit_health(tracks, preparation, self._settings)
+            fit = self._fits[sort] = _Fit(preparation, model, age or 1e-12, failures)
+        return [self._of_unit(fit, history, latest.get(history.unit)) for history in shown]
+
+    def _of_unit(self, fit: _Fit, history: UnitHistory, life: Life | None) -> Reading:
+        """`life` is given when the index has just been fitted."""
+        unit, record = history.unit, history.lives[-1]
+        ledger = len(history.lives), record.outcome, tuple(record.service_ages), history.roles
+        running = record.age > self._last_age.get(unit, record.age)
+        self._last_age[unit] = record.age
+        if life is None and unit in self._scored:
+            ledger_then, age_then, reading = self._scored[unit]
+            soon = running and record.age - age_then < fit.preparation.step / _SCORINGS_PER_STEP
+            if ledger == ledger_then and (soon or record.age == age_then):
+                return reading
+        reading = _reading(fit, life or read_life(self._tables, history, record))
+        self._scored[unit] = ledger, record.age, reading
+        return reading
+
+
+def _reading(fit: _Fit, life: Life) -> Reading:
+    if not len(life.age):
+        return Reading(unknown_health(life, "No time has been recorded while it turned."))
+    track = fit.preparation.track(life)
+    health = fit.model.along(track)
+    return Reading(summarise(fit.model, track, health), health)
+
+
+def _urgency(reading: Reading) -> tuple[bool, bool, float]:
+    summary = reading.summary
+    index = 2.0 if summary.health is None else summary.health
+    return summary.outcome != "running", not summary.warning, index
