@@ -1,7 +1,6 @@
 """Writing a file so that a crash leaves either all of it or none."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ def atomic_path(target: Path, *, durable: bool = True) -> Iterator[Path]:
 
     A cache can be rebuilt, so it may skip the wait for the disk with `durable=False`.
     """
-    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
     try:
         yield scratch
         if durable:

@@ -14,7 +14,7 @@ from daq.errors import PropbenchError
 _EXTRA_OF_MODULE = {
     module: extra
     for extra, modules in {
-        "pi": "gpiod periphery smbus2",
+        "pi": "gpiod smbus2",
         "predict": "jinja2 joblib lifelines onnxruntime scipy sklearn threadpoolctl xgboost",
         "train": "onnx onnxscript torch",
         "cluster": "dask distributed",
