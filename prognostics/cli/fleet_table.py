@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import click
 
+from daq.text import printable
 from prognostics.decision.answers import Answer
 from prognostics.decision.predictor import Predictor
 from prognostics.decision.summary import NO_FAILURE, interval_promise
@@ -22,7 +23,7 @@ def print_fleet(predictor: Predictor, answers: Sequence[Answer], mission: float 
         rows, [[], *(a.notes for a in answers)], strict=True
     ):
         cells = [unit.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sensors]
-        lines += ["  ".join(cells).rstrip(), *(f"    {note}" for note in notes)]
+        lines += ["  ".join(cells).rstrip(), *(f"    {printable(note)}" for note in notes)]
     origin = " All figures are from simulated data." * predictor.sort.simulated
     lines += ["", f"Ages and lives are in {predictor.sort.life_unit}.{origin}"]
     lines.append(interval_promise(predictor.blend.calibration) if predictor.blend else NO_FAILURE)

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from prognostics.models.names import ENSEMBLE, MODEL_NAMES
+
 
 class _Positive(click.FloatRange):
     def __init__(self) -> None:
@@ -44,4 +46,11 @@ mission_option = click.option(
     type=POSITIVE,
     metavar="HOURS",
     help="Give the chance of finishing a mission this long, in hours or cycles.",
+)
+model_option = click.option(
+    "--model",
+    type=click.Choice(MODEL_NAMES),
+    default=ENSEMBLE,
+    metavar="NAME",
+    help=f"One of {', '.join(MODEL_NAMES)}. The first is the default.",
 )

@@ -14,11 +14,15 @@ def print_evaluation(evaluation: Evaluation) -> None:
     origin = " (simulated data)" * evaluation.sort.simulated
     lines = textwrap.wrap(evaluation.protocol, _WIDTH)
     for table in evaluation.tables:
-        lines += ["", click.style(table.title + origin, bold=True)]
-        if table.rows:
-            lines += [*textwrap.wrap(table.note, _WIDTH), *_grid(table)]
-        lines += [line for why in table.withheld for line in textwrap.wrap(why, _WIDTH)]
+        lines += table_lines(table, origin)
     click.echo("\n".join(lines))
+
+
+def table_lines(table: Table, origin: str = "") -> list[str]:
+    lines = ["", click.style(table.title + origin, bold=True)]
+    if table.rows:
+        lines += [*textwrap.wrap(table.note, _WIDTH), *_grid(table)]
+    return lines + [line for why in table.withheld for line in textwrap.wrap(why, _WIDTH)]
 
 
 def _grid(table: Table) -> list[str]:

@@ -51,6 +51,8 @@ class Answer:
 
 def mismatch(predictor: Predictor, life: Life) -> str | None:
     """Why the model cannot speak for this unit at all."""
+    if life.damaged:
+        return f"its age is unknown. {life.damaged[0].rstrip('.')}"
     if not len(life.age):
         return "it has no time recorded while it turned"
     sort = Sort.of(life)
@@ -81,6 +83,8 @@ def answer_fleet(
             tracks.append(track_of(predictor, life))
     healths = [_with_health(predictor, track) for track in tracks]
     answers += _with_life(predictor, tracks, healths, mission)
+    conflicts = {life.unit: life.conflicts for life in lives}
+    answers = [replace(each, notes=[*each.notes, *conflicts[each.unit]]) for each in answers]
     return sorted(answers, key=_urgency)
 
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator
-from dataclasses import fields
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import fields, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from daq.errors import InputError
 from daq.store.answers import LatestAnswer, write_answer
+from daq.store.history import LifeRecord
 from daq.store.store import Store
 from prognostics.decision.answers import Answer, answer_fleet, mismatch
 from prognostics.decision.predictor import Predictor
@@ -23,8 +23,14 @@ def present_lives(
 ) -> list[Life]:
     """The latest life of each unit that has not failed. A unit that is named must be such a one."""
     tables, lives = tables or BlockTables(store), []
-    for history in map(store.history, known_units(store, units)):
-        if history.lives[-1].outcome != "failed":
+    for unit in known_units(store, units):
+        history = store.history(unit, partial=True)
+        if history.damaged:
+            # Its age is unknown, but that must not hide the rest of the fleet.
+            lives.append(
+                replace(read_life(tables, history, LifeRecord()), damaged=tuple(history.damaged))
+            )
+        elif history.state != "failed":
             lives.append(read_life(tables, history, history.lives[-1]))
         elif units:
             raise InputError(
@@ -39,10 +45,14 @@ def score_store(
     store: Store,
     units: Collection[str] = (),
     mission: float | None = None,
+    unit_type: str | None = None,
     tables: BlockTables | None = None,
 ) -> list[Answer]:
     """Answer for the units, and leave each answer in the store for the dashboard."""
     lives = present_lives(store, units, tables)
+    lives = [life for life in lives if unit_type in (None, life.unit_type, life.kind)]
+    if unit_type and not lives:
+        raise InputError(f"{store.root} has no unit of type {unit_type} that has not failed.")
     recorded = [life for life in lives if len(life.age)]
     unlike = {life.unit: why for life in recorded if (why := mismatch(predictor, life))}
     if unlike and len(unlike) == len(recorded):
@@ -63,12 +73,12 @@ def score_store(
 
 
 def follow(
-    predictor: Predictor, root: Path, units: Collection[str], mission: float | None, every_s: float
+    score: Callable[..., list[Answer]], store: Store, every_s: float
 ) -> Iterator[list[Answer]]:
-    """The answers now, and again whenever one of them changes."""
-    tables, before = BlockTables(Store(root)), None
+    """The answers now, and again whenever one changes. `score` is a bound `score_store`."""
+    tables, before = BlockTables(store), None
     while True:
-        answers = score_store(predictor, Store(root), units, mission, tables)
+        answers = score(tables=tables)
         if answers != before:
             yield answers
         before = answers

@@ -11,6 +11,7 @@ from prognostics.lives.life import Life
 
 _WATTS_PER_KGF_CM_RPM = 0.0980665 * math.tau / 60
 _PETROL_WATTS_PER_L_H = 32e6 / 3600
+_RISES = {"temperature_rise": ["temperature"], "cht_rise": ["cht_1", "cht_2"]}
 
 
 def with_derived(life: Life) -> Life:
@@ -48,8 +49,10 @@ def _efficiency(values: dict[str, Floats], kind: str) -> dict[Channel, Floats]:
 
 
 def _temperature_rise(values: dict[str, Floats]) -> dict[Channel, Floats]:
-    hot = [values[name] for name in ("temperature", "cht_1", "cht_2") if name in values]
-    if not hot or "ambient_temperature" not in values:
-        return {}
-    rise = np.mean(hot, axis=0) - values["ambient_temperature"]
-    return {Channel("temperature_rise", "degC", "response"): rise}
+    rises = {}
+    for name, sensors in _RISES.items():
+        hot = [values[sensor] for sensor in sensors if sensor in values]
+        if hot and "ambient_temperature" in values:
+            rise = np.mean(hot, axis=0) - values["ambient_temperature"]
+            rises[Channel(name, "degC", "response")] = rise
+    return rises

@@ -20,6 +20,7 @@ class Life:
     turning time in it. `start` numbers the block's run, and `run_time_s` is its time in that run.
     `values` holds the condition and response channels, with NaN for a gap. `end_age` is the age
     at failure, at censoring or today. `stints` lead back to the records in the store.
+    `conflicts` and `damaged` are those of the unit's history.
     """
 
     unit: str
@@ -38,6 +39,8 @@ class Life:
     outcome: Outcome
     left_out: tuple[str, ...] = ()
     stints: tuple[Stint, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    damaged: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:

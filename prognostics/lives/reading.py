@@ -46,6 +46,7 @@ def read_life(tables: BlockTables, history: UnitHistory, record: LifeRecord) -> 
         outcome=record.outcome,
         left_out=tuple(name for name in channels if name not in used),
         stints=tuple(record.stints),
+        conflicts=tuple(history.conflicts),
     )
     return with_derived(life)
 

@@ -2,12 +2,13 @@
 
 import contextlib
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
 
 from daq.program import json_option, print_json, store_option
-from prognostics.cli.options import POSITIVE, mission_option, unit_option
+from prognostics.cli.options import POSITIVE, mission_option, type_option, unit_option
 
 SHORT_STATUS = 3
 
@@ -15,6 +16,7 @@ SHORT_STATUS = 3
 @click.command("predict")
 @click.argument("model", type=click.Path(path_type=Path))
 @unit_option
+@type_option
 @mission_option
 @click.option(
     "--fail-below",
@@ -42,6 +44,7 @@ SHORT_STATUS = 3
 def command(
     model: Path,
     units: tuple[str, ...],
+    unit_type: str | None,
     mission: float | None,
     fail_below: float | None,
     following: bool,
@@ -55,11 +58,9 @@ def command(
     from prognostics.decision.predictor import Predictor
     from prognostics.decision.scoring import follow, score_store
 
-    predictor = Predictor.load(model)
-    if following:
-        scorings = follow(predictor, store_path, units, mission, every_s)
-    else:
-        scorings = iter([score_store(predictor, Store(store_path), units, mission)])
+    predictor, store = Predictor.load(model), Store(store_path)
+    score = partial(score_store, predictor, store, units, mission, unit_type)
+    scorings = follow(score, store, every_s) if following else iter([score()])
     with contextlib.suppress(*[KeyboardInterrupt] * following):
         for answers in scorings:
             if as_json:

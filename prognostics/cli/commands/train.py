@@ -6,8 +6,14 @@ from typing import get_args
 import click
 
 from daq.program import json_option, print_json, store_option
-from prognostics.cli.options import exclude_option, rul_cap_option, seed_option, type_option
-from prognostics.models.names import ENSEMBLE, MODEL_NAMES, PAPER, IntervalMethod
+from prognostics.cli.options import (
+    exclude_option,
+    model_option,
+    rul_cap_option,
+    seed_option,
+    type_option,
+)
+from prognostics.models.names import ENSEMBLE, PAPER, IntervalMethod
 
 
 @click.command("train")
@@ -19,13 +25,7 @@ from prognostics.models.names import ENSEMBLE, MODEL_NAMES, PAPER, IntervalMetho
     type=click.Path(dir_okay=False, path_type=Path),
     help="The model file to write.",
 )
-@click.option(
-    "--model",
-    type=click.Choice(MODEL_NAMES),
-    default=ENSEMBLE,
-    metavar="NAME",
-    help=f"One of {', '.join(MODEL_NAMES)}. The first is the default.",
-)
+@model_option
 @click.option(
     "--preset",
     type=click.Choice([PAPER]),

@@ -1,0 +1,1 @@
+"""The published protocols of public data sets, around the ordinary import, train and predict."""

@@ -1,0 +1,145 @@
+"""FEMTO-ST PRONOSTIA bearings (Nectoux et al. 2012), as one table of features per bearing.
+
+`bearings.csv` gives each bearing's speed and load, and the 2012 challenge's split and cut points.
+Each bearing is left out in turn. The challenge trains on its learning set, and scores one estimate
+for each other bearing; the truth there is what the bearing's own file shows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from daq.channels import Role
+from daq.errors import InputError
+from daq.exchange.importer import import_frame
+from daq.exchange.log import ReadOptions
+from daq.store.records import Floats
+from daq.store.store import Store
+from prognostics.decision.crossfit import cross_fit
+from prognostics.decision.scoring import score_store
+from prognostics.decision.training import predictor_of
+from prognostics.evaluation import metrics
+from prognostics.evaluation.bootstrap import bootstrap
+from prognostics.evaluation.design import Design
+from prognostics.evaluation.study import evaluate
+from prognostics.evaluation.tables import Cell, Row, Table
+from prognostics.lives.fleet import read_fleet
+from prognostics.lives.life import Life
+from prognostics.models.fitting import Progress
+
+_TIME = "nominal_time_s"
+_NO_SENSORS = ["snapshot", "clock_s_of_day"]
+_CONDITIONS = ["rpm", "load_n"]
+_LAST_TENTH = 0.9
+
+
+def run_femto(folder: Path, design: Design, scratch: Path, progress: Progress) -> list[Table]:
+    bearings = _read(
+        folder / "bearings.csv", "bearing", "split", "truncated_at_snapshot", *_CONDITIONS
+    )
+    whole, cut = Store(scratch / "whole"), Store(scratch / "cut")
+    for bearing in bearings.itertuples():
+        frame = _read(folder / f"{bearing.bearing}_acc.csv", _TIME, *_NO_SENSORS)
+        frame = frame.assign(**{name: float(getattr(bearing, name)) for name in _CONDITIONS})
+        _import(whole, frame, bearing.bearing, failed=True)
+        if bearing.split == "test":
+            _import(cut, frame[frame["snapshot"] <= bearing.truncated_at_snapshot], bearing.bearing)
+    lives = read_fleet(whole)
+    trials = evaluate(lives, replace(design, folds=None), progress=progress).trials
+    regime = bearings.set_index("bearing")[_CONDITIONS].apply(tuple, axis=1)
+    one_model = trials[trials["model"] == design.models[0]]
+    rules = _sensor_free(one_model, pd.Series({life.unit: life.end_age for life in lives}), regime)
+    return [_left_out(pd.concat([trials, *rules])), _challenge(lives, cut, design)]
+
+
+def _read(path: Path, *columns: str) -> pd.DataFrame:
+    try:
+        frame = pd.read_csv(path, float_precision="round_trip")
+    except ValueError as error:
+        raise InputError(f"{path} is not a CSV table ({error}).") from error
+    if missing := [name for name in columns if name not in frame]:
+        raise InputError(f"{path} has no column {', '.join(missing)}.")
+    return frame
+
+
+def _import(store: Store, frame: pd.DataFrame, unit: str, *, failed: bool = False) -> None:
+    frame = frame.drop(columns=_NO_SENSORS)
+    roles: dict[str, Role] = {
+        name: "condition" if name in _CONDITIONS else "response" for name in frame if name != _TIME
+    }
+    import_frame(store, frame, unit, ReadOptions("motor", _TIME, roles=roles), failed=failed)
+
+
+def _sensor_free(rows: pd.DataFrame, life: pd.Series, regime: pd.Series) -> list[pd.DataFrame]:
+    """The plain rules that a model has to beat, each with the interval [0, longest life − age]."""
+
+    def others(unit: str, alike: bool) -> Floats:
+        chosen = life[regime.map(regime[unit].__eq__)] if alike else life
+        return np.asarray(chosen.drop(unit) if len(chosen) > 1 else life.drop(unit))
+
+    def survivors(unit: str, age: float, alike: bool) -> float:
+        left = others(unit, alike) - age
+        return float(np.median(left[left > 0])) if (left > 0).any() else 0.0
+
+    rules: dict[str, Callable[[str, float], float]] = {
+        "median of survivors": lambda unit, age: survivors(unit, age, False),
+        "median of survivors, by condition": lambda unit, age: survivors(unit, age, True),
+        "mean life less age, by condition": lambda unit, age: max(
+            others(unit, True).mean() - age, 0
+        ),
+    }
+    longest = rows["unit"].map({unit: others(unit, False).max() for unit in life.index})
+    wide = rows.assign(lower=0.0, upper=(longest - rows["age"]).clip(lower=0))
+    return [
+        wide.assign(model=name, rul=list(map(rule, rows["unit"], rows["age"])))
+        for name, rule in rules.items()
+    ]
+
+
+def _left_out(trials: pd.DataFrame) -> Table:
+    rows: list[Row] = []
+    for model, each in trials.groupby("model", sort=False):
+        last = each[each["progress"] >= _LAST_TENTH]
+        rows.append(
+            {
+                "model": model,
+                "mae": _per_bearing(metrics.mae, each, "truth", "rul"),
+                "mae_last_tenth": _per_bearing(metrics.mae, last, "truth", "rul"),
+                "coverage": _per_bearing(metrics.coverage, each, "truth", "lower", "upper"),
+                "width": _per_bearing(metrics.width, each, "lower", "upper"),
+                "interval_score": _per_bearing(
+                    metrics.interval_score, each, "truth", "lower", "upper"
+                ),
+            }
+        )
+    note = (
+        "Hours, as means over bearings, with 95% bootstrap intervals over bearings. The rules "
+        "after `age` see no sensor, and their interval is [0, longest training life − age]."
+    )
+    return Table("leave_one_out", "FEMTO, leaving one bearing out", note, rows)
+
+
+def _per_bearing(metric: Callable[..., float], trials: pd.DataFrame, *columns: str) -> Cell:
+    unit, values = trials["unit"].to_numpy(str), [trials[name].to_numpy(float) for name in columns]
+    weights = metrics.unit_weights(unit)
+    return bootstrap(lambda drawn: metric(*values, drawn * weights), unit)
+
+
+def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:
+    ends = {life.unit: life.end_age for life in lives}
+    learning = [life for life in lives if life.unit not in cut.units()]
+    recipe, rows = design.recipe(design.seeds[0]), []
+    fit = cross_fit(learning, design.members, recipe)
+    for model in design.shown:
+        answers = score_store(predictor_of(fit, learning, replace(recipe, model=model)), cut)
+        truth = np.array([ends[answer.unit] - answer.age for answer in answers])
+        rul = np.array([answer.rul or 0 for answer in answers])
+        row: Row = {"model": model, "phm_2012_score": metrics.phm2012_score(truth, rul)}
+        rows.append(
+            row | {"mae": metrics.mae(truth, rul), "withheld": sum(a.rul is None for a in answers)}
+        )
+    note = f"Trained on {len(learning)} bearings, and scored at the cut points of the others."
+    return Table("challenge", "The 2012 challenge", note, rows)
