@@ -17,6 +17,7 @@ from daq.safety.profile import Block, Step
 from daq.safety.profile_file import plan_profile, read_profile
 from daq.safety.rules import Safety
 from daq.service.client import Client
+from daq.text import printable
 
 _POLL_S = 0.25
 _STEPS_PER_TABLE = 6
@@ -70,7 +71,7 @@ def _follow(client: Client) -> None:
     with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
         task, shown_step = bar.add_task("", total=1), None
         while (progress := client.status()["safety"]["profile"])["state"] == "running":
-            text = progress_text(progress)
+            text = printable(progress_text(progress))
             bar.update(task, completed=progress["fraction"], description=text, refresh=True)
             if not console.is_terminal and shown_step != progress["steps_done"]:
                 shown_step = progress["steps_done"]
@@ -91,7 +92,7 @@ def show_result(client: Client, as_json: bool) -> dict[str, Any]:
     console = Console(markup=False, emoji=False, highlight=False)
     for first in range(0, len(rows), _STEPS_PER_TABLE):
         console.print(_means_table(rows[first : first + _STEPS_PER_TABLE], units))
-    click.echo(progress_text(progress))
+    click.echo(printable(progress_text(progress)))
     return progress
 
 
@@ -104,5 +105,5 @@ def _means_table(rows: list[dict[str, Any]], units: dict[str, str]) -> Table:
     table.add_row("passes", "", *(str(row["passes"]) for row in rows))
     for name, unit in units.items():
         if any(name in row["means"] for row in rows):
-            table.add_row(name, unit, *(number_text(row["means"].get(name)) for row in rows))
+            table.add_row(name, unit, *(number_text(row["means"].get(name), unit) for row in rows))
     return table

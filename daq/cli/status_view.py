@@ -11,6 +11,7 @@ from rich.text import Text
 from daq.dashboard import wording
 from daq.errors import DeviceError
 from daq.service.client import Client, Status
+from daq.text import printable
 
 _REFRESH_S = 0.25
 _STYLES = {"ok": "", "warn": "bold yellow", "cut": "bold white on red"}
@@ -59,7 +60,7 @@ def render(status: Status, silent_s: float | None) -> Group:
 
 
 def _line(notice: wording.Notice) -> Text:
-    return Text(notice.text, _STYLES[notice.level])
+    return Text(printable(notice.text), _STYLES[notice.level])
 
 
 def _values(status: Status) -> list[Text]:
@@ -67,7 +68,8 @@ def _values(status: Status) -> list[Text]:
     lines = []
     for name, channel in status["channels"].items():
         fault = wording.fault_text(channel)
-        reading = f"{wording.number_text(channel['value']):>9} {fault or channel['units']:<8}"
+        number = wording.number_text(channel["value"], channel["units"])
+        reading = f"{number:>9} {fault or channel['units']:<8}"
         style = "dim" if fault else _STYLES[levels.get(name, "ok")]
         lines.append(Text(f"{name:<{width}} {reading}", style))
     return lines

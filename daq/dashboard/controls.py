@@ -70,9 +70,12 @@ class UnitCard:
         if armed:
             self._unit.value = status["unit"]
         self._unit.enabled = self._arm_button.visible = not armed
-        self._disarm.visible = self._record.enabled = armed
+        self._disarm.visible = armed
+        self._disarm.enabled = self._record.enabled = (
+            armed and not status["safety"]["holds_throttle"]
+        )
         self._recording = run is not None
-        self._record.text = "Stop recording" if run else "Record now"
+        self._record.text = "End run" if run else "Record now"
         self._records.text = f"{run['records']:,} records" if run else ""
 
     async def _list_units(self, menu: ui.menu, site: Site) -> None:

@@ -14,6 +14,10 @@ from daq.errors import PropbenchError
 from daq.safety.supervisor import LEASE_S
 
 _TABS = {"Live": "/", "Units": "/units", "Runs": "/runs"}
+_OFFLINE = (
+    "This page has lost its connection. Its values are old and Cut cannot reach the bench: "
+    "use the wired emergency stop."
+)
 _BEAT_S = 0.25
 _ANSWER_TIMEOUT_S = 5.0
 
@@ -55,8 +59,11 @@ class Frame:
         with self._root:
             with ui.element("header"):
                 self._build_bar(tab)
-                self._build_banners()
-            self._main = ui.element("main")
+                ui.label(_OFFLINE).classes("banner offline")
+            self._main = ui.element().classes("page")
+            # At the foot, an alarm that appears moves no control from under a finger.
+            with ui.element("footer"):
+                self._build_alarms()
         self._show_status()
         background_tasks.create(self._beat(), name="page heartbeat")
 
@@ -99,7 +106,7 @@ class Frame:
     def _tell(self, text: str, failed: bool) -> None:
         if not self._client.is_deleted:
             with self._root:
-                ui.notify(text, type="negative" if failed else None, position="bottom-left")
+                ui.notify(text, type="negative" if failed else None, position="top-left")
 
     def _build_bar(self, tab: str) -> None:
         with ui.element().classes("bar"):
@@ -113,16 +120,12 @@ class Frame:
             self._cut = ui.button("Cut", icon="power_settings_new", color="negative")
             self._cut.classes("cut-button").on_click(lambda: self.send("cut"))
 
-    def _build_banners(self) -> None:
-        ui.label(
-            "This page has lost its connection. Its values are old and Cut cannot reach the bench: "
-            "use the wired emergency stop."
-        ).classes("banner offline")
+    def _build_alarms(self) -> None:
+        self._alarms = NoticeList("alarms")
         with ui.element().classes("banner latched") as self._latched:
             self._cut_reason = ui.label()
             reset = ui.button("Reset", color="white").props("text-color=negative")
             reset.on_click(lambda: self.send_if_watched("reset"))
-        self._alarms = NoticeList("alarms")
 
     def _show_status(self) -> None:
         status, problem = self.feed.status, self.feed.problem
@@ -137,7 +140,8 @@ class Frame:
         self._bench.text = status["bench"] + (" · simulated" if status["simulated"] else "")
         self._state.text = wording.state_text(status)
         self._state.classes(replace=f"state {status['state']}")
-        self._alarms.show([Notice("cut", problem)] if problem else wording.alarms(status))
+        lost = [Notice("warn", link["problem"]) for link in status["links"] if link["problem"]]
+        self._alarms.show([Notice("cut", problem)] if problem else wording.alarms(status) + lost)
 
     async def _beat(self) -> None:
         phase, flipped_s = 0, 0.0

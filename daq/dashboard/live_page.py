@@ -11,8 +11,8 @@ from daq.dashboard.frame import Frame
 from daq.dashboard.profile_card import ProfileCard
 from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
 from daq.dashboard.site import Site
-from daq.dashboard.thinning import envelope
 from daq.service.client import Status
+from daq.store.thinning import envelope
 
 
 def register(site: Site) -> None:

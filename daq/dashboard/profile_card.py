@@ -21,12 +21,11 @@ class ProfileCard:
         self._profile: dict[str, Any] | None = None
         self._slew_percent_per_s = 1.0
         with card("Profile") as self._percent:
-            with line():
+            with line() as self._chooser:
                 self._choice = ui.select(self._names(), label="Profile file", on_change=self._load)
                 self._choice.props(f"{FIELD} behavior=menu").classes("grow")
                 self._choice.on("popup-show", lambda: self._choice.set_options(self._names()))
                 self._run = ui.button("Run", on_click=self._start).props(SOLID)
-                self._abort = ui.button("Abort", on_click=lambda: frame.send("abort")).props(SOLID)
             hint = "" if self._choice.options else f"Put profile files in {folder.resolve()}"
             self._plan = ui.label(hint).classes("hint")
             with ui.element().classes("stack") as self._latest:
@@ -35,6 +34,8 @@ class ProfileCard:
                 with line():
                     self._resume = ui.button("Resume").props(QUIET)
                     self._resume.on_click(lambda: frame.send_if_watched("resume"))
+                    self._abort = ui.button("Abort", on_click=lambda: frame.send("abort"))
+                    self._abort.props(SOLID)
                     ui.link("Settled means", "/means")
 
     def update(self, status: Status) -> None:
@@ -43,7 +44,7 @@ class ProfileCard:
         free = not wording.throttle_block(status)
         self._slew_percent_per_s = status["safety"]["slew_percent_per_s"]
         self._abort.visible = state == "running"
-        self._run.visible = self._choice.enabled = state != "running"
+        self._chooser.visible = self._plan.visible = state != "running"
         self._run.enabled = free and self._profile is not None
         self._resume.visible, self._resume.enabled = state == "stopped", free
         self._latest.visible = progress is not None

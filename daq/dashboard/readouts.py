@@ -23,6 +23,7 @@ _AXIS = {
 
 class Readouts:
     def __init__(self, units: Mapping[str, str]) -> None:
+        self._units = units
         self._values: dict[str, tuple[ui.element, ui.label, ui.label]] = {}
         self._charts: list[tuple[Quantity, ui.uplot]] = []
         with ui.element().classes("readouts"):
@@ -31,7 +32,7 @@ class Readouts:
 
     def show_value(self, name: str, value: float | None, level: str, fault: str = "") -> None:
         box, caption, number = self._values[name]
-        number.text = number_text(value)
+        number.text = number_text(value, self._units[name])
         caption.text = name.replace("_", " ") + (f": {fault}" if fault else "")
         show_level(box, "old" if fault else level)
 
@@ -70,6 +71,9 @@ def _chart_options(lines: int) -> dict[str, Any]:
         "cursor": {"show": False},
         "padding": [6, 6, 0, 0],
         "scales": {"x": {"time": False}},
-        "axes": [{**_AXIS, "size": 20, "gap": 3}, {**_AXIS, "size": 42, "gap": 3, "space": 22}],
+        "axes": [
+            {**_AXIS, "size": 22, "gap": 7, "space": 40},
+            {**_AXIS, "size": 42, "gap": 3, "space": 22},
+        ],
         "series": [{}, *({**line, "stroke": colour(index)} for index in range(lines))],
     }

@@ -10,10 +10,10 @@ from daq.dashboard.controls import FIELD, SOLID, line
 from daq.dashboard.feed import HISTORY_S
 from daq.dashboard.frame import Frame, NoticeList
 from daq.dashboard.opened_run import OpenedRun, address, run_title, time_text
-from daq.dashboard.playhead import Playhead
 from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
 from daq.dashboard.site import Site
 from daq.dashboard.wording import event_notice
+from daq.store.playhead import Playhead
 
 _EVENTS_SHOWN = 3
 # At high speed the charts widen, so that they take at least this long to scroll by.

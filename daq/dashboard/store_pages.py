@@ -175,7 +175,10 @@ async def _means(site: Site) -> None:
             f"{rows[row]['step']} {rows[row]['name']}",
             f"{rows[row]['throttle']:g}",
             f"{rows[row]['passes']:,}",
-            *(wording.number_text(rows[row]["means"].get(name)) for name in channels),
+            *(
+                wording.number_text(rows[row]["means"].get(name), channel["units"])
+                for name, channel in channels.items()
+            ),
         ],
         numbers=numbers,
     )

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 # A DS18B20 is the slowest sensor, at 750 ms a reading.
 _OLD_AFTER_S = 1.5
+_MOST_DECIMALS = {"rpm": 0, "%": 1, "degC": 1, "V": 2} | dict.fromkeys(
+    ("kgf", "kgf.cm", "L/h", "A", "g"), 3
+)
 _UNITS_SHOWN = {"degC": "°C", "kgf.cm": "kgf·cm", "A^2": "A²", "deg": "°"}
 
 
@@ -26,15 +29,15 @@ def units_text(units: str) -> str:
     return _UNITS_SHOWN.get(units, units)
 
 
-def number_text(value: float | None) -> str:
+def number_text(value: float | None, units: str) -> str:
     """About four figures, with a number of decimals that seldom changes as the value moves."""
     if value is None or not math.isfinite(value):
         return "–"
     size = abs(value)
-    if size >= 1e9 or 0 < size < 1e-3:
+    if size >= 1e9 or (0 < size < 1e-3 and units not in _MOST_DECIMALS):
         return f"{value:.2e}"
-    decimals = 0 if size >= 1000 or not size else 1 if size >= 100 else 2 if size >= 1 else 3
-    return f"{value:.{decimals}f}"
+    decimals = 0 if size >= 1000 else 1 if size >= 100 else 2 if size >= 1 else 3
+    return f"{value:z.{min(decimals, _MOST_DECIMALS.get(units, 3))}f}"
 
 
 def duration_text(seconds: float) -> str:
@@ -71,7 +74,13 @@ def cut_text(status: Status) -> str:
 
 
 def alarms(status: Status) -> list[Notice]:
-    limits = [Notice(alarm["level"], alarm["text"]) for alarm in status["safety"]["alarms"]]
+    """A warning is left out where its channel has a cut alarm, and so is the latch's own text."""
+    levels, safety = alarm_levels(status), status["safety"]
+    limits = [
+        Notice(alarm["level"], alarm["text"])
+        for alarm in safety["alarms"]
+        if alarm["level"] == levels[alarm["channel"]] and alarm["text"] != safety["cut"]
+    ]
     return limits + [Notice("warn", text) for text in status["alarms"]]
 
 

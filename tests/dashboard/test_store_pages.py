@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from daq.channels import MOTOR
-from daq.dashboard.thinning import envelope
 from daq.store.answers import LatestAnswer, write_answer
 from daq.store.header import Event, RunHeader
 from daq.store.records import Records
 from daq.store.run_writer import write_run
+from daq.store.thinning import envelope
 from tools.benchmarks.operated_bench import CHARTED_LINES
 
 MARKUP = '<img src=x onerror="document.title=1"> {{ 7*7 }} ${1} </script>'

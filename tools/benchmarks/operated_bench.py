@@ -1,6 +1,7 @@
 """A daemon and a dashboard as real processes, for the operator's benchmarks and tests."""
 
 import contextlib
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,10 +10,27 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from playwright.sync_api import Browser, sync_playwright
+
 from daq.errors import PropbenchError
+from daq.service.client import Client
+from daq.sim.box.engine_box import EngineBox
 
 Result = TypeVar("Result")
 
+_BENCH = """
+[bench]
+kind = "engine"
+
+[[modbus]]
+port = "{port}"
+map = "control-box"
+
+[[limit]]
+channel = "cht_1"
+warn_above = 230
+cut_above = 260
+"""
 # For Playwright: the columns that the run chart has drawn, for each run, once there are any.
 CHARTED_LINES = """() => {
     const element = document.querySelector(".run-chart canvas")?.closest(".run-chart");
@@ -58,3 +76,23 @@ def running_dashboard(folder: Path) -> Iterator[tuple[str, subprocess.Popen[str]
     """Yields the page's address, and the process."""
     with running_daq(folder, "dashboard", "--port", 0) as process:
         yield wait_for(lambda: (folder / "dashboard.stdout").read_text().split())[-1], process
+
+
+@contextlib.contextmanager
+def serving_box(folder: Path, box: EngineBox, more: str = "") -> Iterator[subprocess.Popen[str]]:
+    """Run a daemon on `box`, once it has readings. `more` is added to its bench file."""
+    (folder / "cell-1.toml").write_text(_BENCH.format(port=box.link) + more)
+    with running_daq(folder, "serve", "cell-1.toml") as daemon:
+        wait_for(lambda: Client().status()["channels"]["rpm"]["value"] is not None)
+        yield daemon
+
+
+@contextlib.contextmanager
+def chromium() -> Iterator[Browser]:
+    if not (path := shutil.which("chromium")):
+        raise SystemExit("This needs Debian's chromium package.")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path) as browser,
+    ):
+        yield browser

@@ -1,0 +1,169 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from daq.service.client import Client
+from daq.sim.box.engine_box import EngineBox
+from daq.sim.box.scenario import Scenario
+from daq.store.store import Store
+from tools.benchmarks.operated_bench import CHARTED_LINES, running_dashboard, serving_box, wait_for
+
+# A busy test machine must not look like a lost sensor or a failed start.
+LENIENT = """
+[safety]
+slew_percent_per_s = 100
+lost_after_s = 10
+start_grace_s = 10
+[trigger]
+stop_after_s = 0.5
+"""
+OLD = re.compile("grayscale")
+NOTE = "<b>new plug</b> {{ 7*7 }}"
+
+
+@pytest.fixture
+def bench(tmp_path):
+    (tmp_path / "profiles").mkdir()
+    (tmp_path / "profiles" / "soak.toml").write_text("step = [{ throttle = 60, hold_s = 600 }]")
+    with (
+        EngineBox(tmp_path / "box", scenario=Scenario()).running() as box,
+        serving_box(tmp_path, box, LENIENT) as daemon,
+    ):
+        yield SimpleNamespace(box=box, daemon=daemon, client=Client())
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def press_until(page, name, condition):
+    """The page ignores a click that was held up, as one can be on a busy machine."""
+
+    def pressed():
+        if not condition():
+            button(page, name).dispatch_event("click")
+            page.wait_for_timeout(300)
+        return condition()
+
+    wait_for(pressed)
+
+
+def safety(bench):
+    return bench.client.status()["safety"]
+
+
+def test_operator_arms_runs_a_profile_trips_a_limit_resets_and_opens_the_run(
+    bench, dashboard, page, tmp_path
+):
+    page.goto(dashboard)
+    page.get_by_placeholder("Unit ID").fill("E7")
+    button(page, "Arm").click()
+    expect(page.locator(".state")).to_have_text("Armed for E7")
+    page.get_by_label("Profile file").click()
+    page.get_by_role("option", name="soak").click()
+    expect(page.get_by_text("up to 60% throttle")).to_be_visible()
+    press_until(page, "Run", lambda: safety(bench)["profile"])
+    expect(page.locator("[data-channel=rpm] .number")).to_have_text(re.compile(r"^[4-6]\d{3}$"))
+    expect(page.locator(".state")).to_contain_text("Recording E7")
+    page.get_by_placeholder("Add a note").fill(NOTE)
+    button(page, "Add").click()
+    expect(page.locator(".log")).to_contain_text(NOTE)
+
+    page.reload()
+    head = page.locator("[data-channel=cht_1]")
+    bench.box.force({"cht_1": 240})
+    expect(head).to_have_class(re.compile("warn"))
+    expect(head.locator(".number")).to_have_text("240.0")
+    assert safety(bench)["profile"]["state"] == "running"
+    bench.box.force({"cht_1": 275})
+    expect(page.locator(".latched")).to_contain_text("cht_1 275 degC is above the cut limit of 260")
+    wait_for(lambda: bench.box.box.cut)
+    bench.box.force({"cht_1": 150})
+    expect(page.locator(".state")).to_have_text("Armed for E7")
+    press_until(page, "Reset", lambda: not safety(bench)["cut"])
+    expect(page.locator(".latched")).to_be_hidden()
+    wait_for(lambda: not bench.box.box.cut)
+    assert not bench.box.is_firing
+
+    wait_for(lambda: list(tmp_path.glob("runs/E7/*.h5")))
+    page.get_by_role("link", name="Runs").click()
+    page.get_by_role("cell", name="E7").click()
+    [columns] = page.wait_for_function(CHARTED_LINES).json_value()
+    assert 4000 < max(value or 0 for column in columns for value in column) < 7000
+    expect(page.get_by_role("cell", name=NOTE)).to_be_visible()
+    expect(page.get_by_role("cell", name="cut", exact=True)).to_be_visible()
+    page.mouse.wheel(0, 5000)
+    expect(button(page, "Cut")).to_be_in_viewport()
+    button(page, "Cut").click()
+    wait_for(lambda: bench.box.box.cut)
+
+
+def test_old_values_look_old_and_a_throttle_closes_without_its_page(bench, page, tmp_path):
+    bench.client.request("arm", unit="E7")
+    view = page.locator(".bench-view")
+    with running_dashboard(tmp_path) as (address, server):
+        page.goto(address)
+        expect(view).to_have_css("filter", "none")
+
+        bench.daemon.send_signal(signal.SIGSTOP)
+        expect(page.get_by_text("The daemon has not answered")).to_be_visible()
+        expect(view).to_have_css("filter", OLD)
+        bench.daemon.send_signal(signal.SIGCONT)
+        expect(view).to_have_css("filter", "none")
+
+        # A frozen server is a connection that goes silent without closing.
+        press_until(page, "+5", lambda: bench.box.box.throttle_percent)
+        server.send_signal(signal.SIGSTOP)
+        expect(view).to_have_css("filter", OLD)
+        expect(page.get_by_text("use the wired emergency stop")).to_be_visible()
+        wait_for(lambda: bench.box.box.throttle_percent is None)
+        expect(page.get_by_text("was ignored")).to_have_count(0)
+        button(page, "+5").click()
+        server.send_signal(signal.SIGCONT)
+        expect(page.get_by_text("was ignored")).to_be_visible()
+        assert not safety(bench)["holds_throttle"]
+
+        expect(view).to_have_css("filter", "none")
+        press_until(page, "+5", lambda: bench.box.box.throttle_percent)
+        page.close()
+        wait_for(lambda: bench.box.box.throttle_percent is None)
+        assert not safety(bench)["cut"]
+
+
+def test_terminal_calibrates_runs_a_profile_and_aborts_one(bench, run_program, tmp_path):
+    def started(*arguments):
+        pipe, command = subprocess.PIPE, [sys.executable, "-m", "daq", *arguments]
+        return subprocess.Popen(command, cwd=tmp_path, stdin=pipe, stdout=pipe, text=True)
+
+    with started("calibrate", "thrust") as guide:
+        for reading, true_value, prompt in ((1, 0, "first"), (3, 10, "second")):
+            assert any(prompt in line for line in guide.stdout)
+            bench.box.force({"thrust": reading})
+            wait_for(lambda r=reading: bench.client.status()["channels"]["thrust"]["value"] == r)
+            print(true_value, file=guide.stdin, flush=True)
+        guide.communicate("y\n")
+    assert bench.client.status()["calibration"] == {"thrust": {"gain": 5, "offset": -5}}
+
+    bench.client.request("arm", unit="E7")
+    (tmp_path / "short.toml").write_text("step = [{ throttle = 30, hold_s = 2 }]")
+    [row] = json.loads(run_program("daq", "profile", "short.toml", "--json").stdout)["table"]
+    assert (row["means"]["throttle"], row["means"]["thrust"]) == pytest.approx((30, 10))
+
+    with started("profile", "profiles/soak.toml") as profile:
+        wait_for(lambda: bench.box.box.throttle_percent == 60)
+        with started("status", "--watch") as watch:
+            assert any("soak: step 1" in line for line in watch.stdout)
+            watch.send_signal(signal.SIGINT)
+            watch.communicate()
+        profile.send_signal(signal.SIGINT)
+        assert "aborted by the operator" in profile.communicate()[0]
+    assert (profile.returncode, watch.returncode) == (1, 0)
+    wait_for(lambda: bench.box.box.throttle_percent is None)
+    run = Store(tmp_path / "runs").runs("E7")[0]
+    assert json.loads(run.header.calibration)["thrust"]["gain"] == 5
