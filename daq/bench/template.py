@@ -71,6 +71,8 @@ def bench_template(kind: Kind, simulated: bool) -> str:
     head = _HEAD.format(kind=kind, rate_hz=DEFAULT_RATE_HZ[kind], trigger=DEFAULT_TRIGGER[kind])
     if simulated:
         head += _SIMULATION
+    if simulated and kind == "motor":
+        head += "# self_start = false     # stay at rest until `daq throttle` or `daq profile`\n"
     if kind == "motor":
         return f"{head}\n{sensor_template(simulated)}"
     if simulated:

@@ -1,10 +1,13 @@
 """Reading a TOML file that a person wrote: a bench file, a profile or a scenario."""
 
 import difflib
+import math
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from charset_normalizer import from_bytes
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -12,6 +15,7 @@ from daq.errors import InputError
 from daq.text import printable
 
 MAX_BYTES = 1_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -36,9 +40,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 MB. Is it the right file?")
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
+    # No threshold: comments may be as odd as they like.
+    match = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
@@ -51,7 +54,7 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file_name} is not valid TOML: {error}.") from error
     try:
-        return model.model_validate(stated)
+        valid = model.model_validate(stated)
     except ValidationError as error:
         faults = error.errors(include_url=False)
         # A misspelt key also makes the right one missing, and the spelling is the cause.
@@ -61,6 +64,23 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
         message = f"{place}{': ' if place else ''}{_reason(fault, model)}"
         message += "" if message.endswith((".", "?")) else "."
         raise InputError(f"{file_name}: {printable(message)}{others}") from error
+    if place := next(_truths_taken_for_numbers(stated, valid), ""):
+        raise InputError(
+            f"{file_name}: {place.lstrip(', ')}: should be a number, not true or false."
+        )
+    return valid
+
+
+def _truths_taken_for_numbers(stated: Any, valid: Any, place: str = "") -> Iterator[str]:
+    """pydantic reads `cut_above = true` as 1, which would be a limit that nobody meant."""
+    if isinstance(stated, bool) and type(valid) in (int, float):
+        yield place
+    elif isinstance(stated, list) and isinstance(valid, list | tuple):
+        for number, pair in enumerate(zip(stated, valid, strict=False), 1):
+            yield from _truths_taken_for_numbers(*pair, f"{place} {number}")
+    elif isinstance(stated, dict):
+        for key, item in stated.items():
+            yield from _truths_taken_for_numbers(item, getattr(valid, key, None), f"{place}, {key}")
 
 
 def _place(table: Any, fault: ErrorDetails) -> list[str]:

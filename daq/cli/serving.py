@@ -19,8 +19,8 @@ def serve_bench(path: Path, root: Path, unit: str | None, duration_s: float | No
 
     with bench_hardware(load_bench(path)) as (bench, hardware):
         daemon = Daemon(bench, hardware, root, print_entries)
-        daemon.take_process()
-        daemon.serve(unit, duration_s)
+        with daemon.heeding_signals():
+            daemon.serve(unit, duration_s)
 
 
 def print_entries(entries: list[LogEntry]) -> None:

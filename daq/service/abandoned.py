@@ -28,12 +28,11 @@ def seal_abandoned(root: Path) -> Iterator[str]:
         raise StoreError("\n".join(problems))
 
 
-def _seal(root: Path, spool: Path) -> str | None:
+def _seal(root: Path, spool: Path) -> str:
     bench = stated_facts(spool).get("bench")
     if bench is None:  # a daemon may be creating it this moment, and it holds no record
-        return None
+        return ""
     with ExitStack() as stack:
         if (folder := Journal(root, bench).folder).is_dir():
             stack.callback(os.close, lock(folder, "Its daemon is running."))
-        sealed: str | None = run_store_task("seal", spool)
-        return sealed
+        return str(run_store_task("seal", spool)[0])

@@ -6,8 +6,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from daq.bench.model import Bench
@@ -33,6 +33,7 @@ from daq.store.unit_ids import check_unit_id
 
 # Limits are checked by the polls themselves, so an idle guard loop has little to hurry for.
 _HELD_GUARD_S, _IDLE_GUARD_S = 0.05, 0.4
+_SWITCH_S = 0.0005
 _HOUSEKEEPING_S = 1.0
 _STUCK_BUS_S = 20.0
 _LAST_WRITE_S = 30.0
@@ -99,18 +100,21 @@ class Daemon:
         if self._sampler:
             self._sampler.guard_bell.ring()
 
-    def take_process(self) -> None:
-        """For a process that is nothing but the daemon: heed signals, and favour the polls."""
+    @contextmanager
+    def heeding_signals(self) -> Iterator[list[int]]:
+        """Stop in good order on a signal, and yield the list of those that came."""
+        received: list[int] = []
 
         def on_signal(number: int, _: object) -> None:
+            received.append(number)
             if not self._stopping:
                 self.stop(leave_run_open=number == signal.SIGHUP)
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, on_signal)
-        sys.setswitchinterval(0.0005)
-        gc.freeze()
+        with ExitStack() as stack:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                    stack.callback(signal.signal, number, signal.signal(number, on_signal))
+            yield received
 
     def _lock_journal(self, stack: ExitStack) -> int:
         refusal = f"A daemon of a bench named {self._bench.name} is writing to {self._root}."
@@ -122,7 +126,10 @@ class Daemon:
         if leftovers.unit is None:
             return
         try:
-            arming.arm(leftovers.unit)
+            if leftovers.run and not is_asked and (self._root / leftovers.unit).is_dir():
+                arming.take(leftovers.unit, leftovers.last_run_id)  # it may be turning: no delay
+            else:
+                arming.arm(leftovers.unit)
         except (RefusedError, StoreError) as error:
             if is_asked:
                 raise
@@ -152,6 +159,9 @@ class Daemon:
         return feeder
 
     def _start_sampling(self, sampler: Sampler, buses: list[Bus], stack: ExitStack) -> None:
+        # Neither a busy thread nor a full collection of garbage may make a poll late.
+        sys.setswitchinterval(_SWITCH_S)
+        gc.freeze()
         for output in self._hardware.outputs:
             output.open()
             stack.callback(output.close)

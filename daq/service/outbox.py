@@ -1,6 +1,5 @@
 """The bounded queue between the sampler and the writer. Adding to it never waits."""
 
-import os
 from collections import deque
 from typing import Any
 
@@ -32,7 +31,7 @@ class Outbox:
     def part(self, run_id: str, channels: int) -> RunPart:
         """Where that run's additions go until the next `take_parts`."""
         if not self.has_news(run_id):
-            self._parts.append(RunPart(run_id, channels, os.urandom(8).hex()))
+            self._parts.append(RunPart(run_id, channels))
             self._next_row = -1
         return self._parts[-1]
 

@@ -18,7 +18,8 @@ from daq.service.recovery import Unfinished, checkpoint_fact
 from daq.service.wall_clock import WallClock
 from daq.sources.base import Names
 from daq.store.header import RunHeader
-from daq.store.spool import RunPart, header_facts, row_format
+from daq.store.spool import RunPart, row_format
+from daq.store.spool_header import header_facts
 
 if TYPE_CHECKING:
     import numpy as np
@@ -96,9 +97,7 @@ class RunKeeper:
             bench_file=bench.text,
             calibration=dumps(lines),
         )
-        self._run = _OpenRun(
-            {**header_facts(header), "bench": bench.name, "absent": absent}, first.host_s
-        )
+        self._run = _OpenRun({**header_facts(header, absent), "bench": bench.name}, first.host_s)
         self._part().facts.update(self._run.facts)
         # What led up to the trigger, such as the throttle command, belongs to the run too.
         for host_s, type, text in self._recent_events:

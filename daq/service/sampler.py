@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 _UNCONFIRMED_CUT_S = 1.0
-_LOG_ONLY = frozenset({"start", "end", "sealed", "daemon", "arm", "disarm"})
+_LOG_ONLY = frozenset({"start", "end", "sealed", "misfit", "daemon", "arm", "disarm"})
 _THROTTLE: Names = ("throttle",)
 
 

@@ -47,10 +47,13 @@ class Sealing:
 
     def _seal(self, spool: Path) -> str:
         try:
-            sealed = run_store_task("seal", spool)
+            sealed, misfit = run_store_task("seal", spool)
         except (PropbenchError, OSError) as error:
             self._waiting.append(spool)
             return f"run {spool.stem} stays in the spool, since it cannot be sealed: {error}"
         if sealed:
             self._sampler.notify("sealed", sealed)
+        if misfit:
+            text = f"is the right unit armed? Run {spool.stem} is kept, but: {misfit}"
+            self._sampler.notify("misfit", text, alarm=True)
         return ""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from daq.errors import PropbenchError
+from daq.errors import PropbenchError, RefusedError
 
 
 def _admit(root: str, unit: str, kind: str, simulated: bool | None) -> Any:
@@ -20,12 +20,21 @@ def _admit(root: str, unit: str, kind: str, simulated: bool | None) -> Any:
     return admit(Path(root), unit, kind, simulated)
 
 
-def _seal(path: str) -> str | None:
+def _seal(path: str) -> tuple[str, str]:
+    """The run's file, if it had records, and why it does not fit its unit, if it does not."""
     os.nice(10)
+    from daq.store.run_reader import read_header
     from daq.store.spool_sealer import seal
 
-    sealed = seal(Path(path))
-    return str(sealed) if sealed else None
+    if (sealed := seal(Path(path))) is None:
+        return "", ""
+    header = read_header(sealed).header
+    simulated = None if header.origin == "replayed" else header.origin == "simulated"
+    try:
+        _admit(str(sealed.parent.parent), header.recorded_unit, header.kind, simulated)
+    except RefusedError as error:
+        return str(sealed), str(error)
+    return str(sealed), ""
 
 
 def main() -> None:

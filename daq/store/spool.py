@@ -4,23 +4,20 @@ The writer process stays small by importing nothing heavier than this. `spool_re
 """
 
 import json
+import os
 import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from daq.channels import Channel
 from daq.errors import StoreError
-from daq.store.header import FORMAT_VERSION, RunHeader
 
 FOLDER = ".spool"
 SUFFIX = ".spool"
 
 
-@dataclass
 class RunPart:
     """What is added to one run in one transaction. Its `token` lets it be sent twice.
 
@@ -29,14 +26,14 @@ class RunPart:
     name, the time that is zero in the run, and its samples. `records` cuts the run to that length.
     """
 
-    run_id: str
-    channels: int
-    token: str
-    facts: dict[str, Any] = field(default_factory=dict)
-    blocks: list[tuple[int, bytearray]] = field(default_factory=list)
-    events: list[tuple[float, str, str]] = field(default_factory=list)
-    raw: list[tuple[str, float, bytes]] = field(default_factory=list)
-    records: int | None = None
+    def __init__(self, run_id: str, channels: int) -> None:
+        self.run_id, self.channels = run_id, channels
+        self.token = os.urandom(8).hex()
+        self.facts: dict[str, Any] = {}
+        self.blocks: list[tuple[int, bytearray]] = []
+        self.events: list[tuple[float, str, str]] = []
+        self.raw: list[tuple[str, float, bytes]] = []
+        self.records: int | None = None
 
 
 def row_format(channels: int) -> struct.Struct:
@@ -86,22 +83,3 @@ def stated_facts(path: Path) -> dict[str, Any]:
             return read_facts(database)
     except FileNotFoundError:
         return {}
-
-
-def header_facts(header: RunHeader) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "header": asdict(header)}
-
-
-def stated_header(path: Path, facts: dict[str, Any], end_reason: str) -> RunHeader:
-    """The run's header, with `end_reason` unless the run has ended for a reason of its own."""
-    if facts["format_version"] > FORMAT_VERSION:
-        raise StoreError(f"{path} is in spool format {facts['format_version']}. Upgrade Propbench.")
-    stated = facts["header"] | {
-        "channels": tuple(
-            Channel(*channel)
-            for channel in facts["header"]["channels"]
-            if channel[0] not in facts["absent"]
-        ),
-        "end_reason": facts.get("end_reason", end_reason),
-    }
-    return RunHeader(**stated)

@@ -3,6 +3,7 @@
 A spool that has been sealed since it was listed raises `FileNotFoundError`: list the runs again.
 """
 
+import copy
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,11 +15,16 @@ import numpy as np
 from daq.store.header import Event, RunHeader, StoredRun
 from daq.store.operating import OperatingClock
 from daq.store.records import Records
-from daq.store.spool import lock_path, read_facts, read_only, row_format, spool_paths, stated_header
+from daq.store.spool import lock_path, read_facts, read_only, row_format, spool_paths
+from daq.store.spool_header import stated_header
 
 RUNNING = "running"
 INTERRUPTED = "interrupted"
-BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 20
+_COUNTED_RUNS = 16
+# How far each spool's time of turning has been added up. A dashboard lists a run every few seconds
+# for weeks, and should read only what is new.
+_counted: dict[Path, tuple[int, OperatingClock, float]] = {}
 
 
 def spooled_runs(root: Path) -> list[StoredRun]:
@@ -35,11 +41,17 @@ def spooled_runs(root: Path) -> list[StoredRun]:
 def read_header(path: Path) -> StoredRun:
     """`end_reason` is `running` while a daemon records it, and `interrupted` after its death."""
     with open_spool(path) as spool:
-        clock, operating_s, last_time = OperatingClock(spool.header.rate_hz), 0.0, 0.0
-        for batch in spool.batches(["rpm"]):
-            operating_s += float(clock.advance(batch).sum())
-            last_time = float(batch.time[-1])
-        return StoredRun(path, spool.header, spool.count, last_time, operating_s)
+        fresh = (0, OperatingClock(spool.header.rate_hz), 0.0)
+        counted, clock, operating_s = _counted.pop(path, fresh)
+        if counted > spool.settled:
+            counted, clock, operating_s = fresh
+        operating_s += spool.operating_s(clock, counted, spool.settled)
+        _counted[path] = (spool.settled, copy.copy(clock), operating_s)
+        for old in list(_counted)[:-_COUNTED_RUNS]:
+            _counted.pop(old, None)
+        operating_s += spool.operating_s(clock, spool.settled, spool.count)
+        last_time = spool.records((), slice(-1, None)).time.sum()
+        return StoredRun(path, spool.header, spool.count, float(last_time), operating_s)
 
 
 def read_records(
@@ -89,25 +101,36 @@ class SpoolView:
             [self.row_bytes],
         ).fetchone()
         self.count: int = last[0] if last else 0
+        # Rows beyond the checkpoint only stand in for ones that the box has yet to deliver.
+        self.settled = min(self.count, facts["checkpoint"][0] + 1 if "checkpoint" in facts else 0)
 
-    def batches(self, channels: Collection[str] | None = None, size: int = 0) -> Iterator[Records]:
-        size = size or BATCH_BYTES // self.row_bytes
+    def batches(self, size: int) -> Iterator[Records]:
+        """Each is valid until the next is made, since they share one buffer."""
+        buffer = np.empty(min(size, self.count), self._row)
         for first in range(0, self.count, size):
-            yield self._read(channels, first, min(first + size, self.count))
+            yield self._columns_of(self._fill(buffer[: self.count - first], first), None)
+
+    def operating_s(self, clock: OperatingClock, first: int, stop: int) -> float:
+        size = _BATCH_BYTES // self.row_bytes
+        return sum(
+            float(clock.advance(self._read(["rpm"], start, min(start + size, stop))).sum())
+            for start in range(first, stop, size)
+        )
 
     def records(self, channels: Collection[str] | None, rows: slice) -> Records:
         first, stop, step = rows.indices(self.count)
-        size = max(1, BATCH_BYTES // self.row_bytes // step) * step
-        parts = [
-            self._read(channels, start, min(start + size, stop), step)
-            for start in range(first, stop, size)
-        ] or [self._read(channels, 0, 0)]
-        names = parts[0].values
-        return Records(
-            np.concatenate([part.time for part in parts]),
-            {name: np.concatenate([part.values[name] for part in parts]) for name in names},
-            {name: np.concatenate([part.quality[name] for part in parts]) for name in names},
-        )
+        size = max(1, _BATCH_BYTES // self.row_bytes // step) * step
+        names, count = self._read(channels, 0, 0).values, len(range(first, stop, step))
+        time = np.empty(count)
+        values = {name: np.empty(count) for name in names}
+        quality = {name: np.empty(count, np.uint8) for name in names}
+        for start in range(first, stop, size):
+            part = self._read(channels, start, min(start + size, stop), step)
+            place = slice((start - first) // step, (start - first + size) // step)
+            time[place] = part.time
+            for name in names:
+                values[name][place], quality[name][place] = part.values[name], part.quality[name]
+        return Records(time, values, quality)
 
     def events(self) -> list[Event]:
         return [Event(*row) for row in self._database.execute("SELECT * FROM events ORDER BY time")]
@@ -132,15 +155,29 @@ class SpoolView:
     def _read(
         self, channels: Collection[str] | None, first: int, stop: int, step: int = 1
     ) -> Records:
-        start = self._database.execute(
-            "SELECT coalesce(max(first_row), 0) FROM blocks WHERE first_row <= ?", [first]
-        ).fetchone()[0]
-        packed = bytearray()
-        for (block,) in self._database.execute(
-            "SELECT rows FROM blocks WHERE first_row >= ? AND first_row < ?", [start, stop]
+        return self._columns_of(
+            self._fill(np.empty(stop - first, self._row), first)[::step], channels
+        )
+
+    def _fill(self, table: np.ndarray, first: int) -> np.ndarray:
+        """Fill `table` with the rows from number `first` on."""
+        target, filled = table.view(np.uint8).data, 0
+        for block_row, block in self._database.execute(
+            "SELECT * FROM blocks WHERE first_row < ? "
+            "AND first_row >= (SELECT max(first_row) FROM blocks WHERE first_row <= ?)",
+            [first + len(table), first],
         ):
-            packed += block
-        table = np.frombuffer(packed, self._row)[first - start : stop - start : step]
+            skipped = filled - (block_row - first) * self.row_bytes
+            if skipped < 0 or (skipped and filled):
+                raise ValueError(f"the block at record {block_row} is out of place")
+            piece = block[skipped : skipped + len(target) - filled]
+            target[filled : filled + len(piece)] = piece
+            filled += len(piece)
+        if filled != len(target):
+            raise ValueError(f"records from {first} on are missing")
+        return table
+
+    def _columns_of(self, table: np.ndarray, channels: Collection[str] | None) -> Records:
         columns = {
             name: column
             for name, column in self._columns.items()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from daq.files import PARTIAL_SUFFIX, sync_folder
 from daq.store.records import Records
 from daq.store.run_writer import CHUNK_RECORDS, write_run
@@ -25,7 +27,7 @@ class _Batches:
         size = CHUNK_RECORDS
         while size * self._spool.row_bytes > _BATCH_BYTES:
             size //= 2
-        return self._spool.batches(size=size)
+        return self._spool.batches(size)
 
 
 def seal(path: Path) -> Path | None:
@@ -50,4 +52,17 @@ def _store(root: Path, path: Path) -> Path | None:
             partial.unlink()
         if not spool.count:
             return None
-        return write_run(root, header, _Batches(spool), spool.events(), spool.raw())
+        raw = {stream: _in_chunks(parts) for stream, parts in spool.raw().items()}
+        return write_run(root, header, _Batches(spool), spool.events(), raw)
+
+
+def _in_chunks(parts: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Whole chunks, since HDF5 would compress a part of one again with each addition."""
+    waiting: list[np.ndarray] = []
+    for part in parts:
+        joined = np.concatenate([*waiting, part])
+        whole = len(joined) - len(joined) % CHUNK_RECORDS
+        if whole:
+            yield joined[:whole]
+        waiting = [joined[whole:]]
+    yield from (rest for rest in waiting if len(rest))

@@ -16,7 +16,8 @@ from daq.channels import Channel, Quality
 from daq.errors import StoreError
 from daq.store import spool_reader
 from daq.store.header import RunHeader
-from daq.store.spool import RunPart, header_facts, row_format, spool_path
+from daq.store.spool import RunPart, row_format, spool_path
+from daq.store.spool_header import header_facts
 from daq.store.spool_sealer import seal
 from daq.store.spool_writer import SpoolWriter
 
@@ -30,16 +31,18 @@ HEADER = RunHeader(
     end_reason="",
     started_at="2027-01-02T10:15:00+00:00",
 )
-FACTS = {**header_facts(HEADER), "absent": []}
+FACTS = header_facts(HEADER, absent=[])
 
 
 def part(rows, values=lambda row: (1000.0 + row, row / 4), **more):
     """A part with one block for each row."""
-    blocks = []
+    made = RunPart("r1", 2)
+    made.facts = {**FACTS, "checkpoint": [max(rows)], **more.pop("facts", {})}
+    vars(made).update(more)
     for row in rows:
         flags = bytes(map(math.isnan, values(row)))
-        blocks.append((row, bytearray(row_format(2).pack(row, *values(row), flags))))
-    return RunPart("r1", 2, os.urandom(8).hex(), {**FACTS, **more.pop("facts", {})}, blocks, **more)
+        made.blocks.append((row, bytearray(row_format(2).pack(row, *values(row), flags))))
+    return made
 
 
 def write(root, *parts):

@@ -1,0 +1,188 @@
+"""Does `kill -9` at a random moment, or a power cut, lose a record or miscount a start?"""
+
+import contextlib
+import random
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+import psutil
+
+from daq.sim.box.fixture import SimulatedBox
+from daq.sim.box.plain import serving
+from daq.sim.box.rig import BoxOptions
+from daq.sim.box.scenario import Scenario, Step
+from daq.sim.box.wire import Wire
+from daq.store.store import Store
+from tools.benchmarks.audit import Audit, CyclingDevice, audit_box, audit_plain
+from tools.benchmarks.disk_image import make_image, mounted
+from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
+from tools.benchmarks.operated_bench import wait_for
+from tools.benchmarks.served import BOX_BENCH, Served, served
+
+PLAIN_RATE_HZ = 20
+PLAIN_BENCH = """
+bench = {{kind = "engine", rate_hz = {rate_hz}}}
+trigger = {{stop_after_s = 1, pre_trigger_s = 1}}
+modbus = [{{port = "{port}", timeout_s = 0.3, channels = {channels}}}]
+"""
+_SHORT_STARTS = Scenario(
+    repeat_s=30,
+    step=(
+        Step(at_s=1, engine="start", throttle=30),
+        Step(at_s=10, engine="stop"),
+        Step(at_s=20, engine="start"),
+        Step(at_s=22, engine="stop"),
+    ),
+)
+# Ends the daemon, leaves its store as the disk would, and says when that happened.
+Crash = Callable[[Served], float]
+
+
+class Killer:
+    """Kills the sampler alone, or all its processes at once."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+        self.while_sealing = 0
+
+    def __call__(self, daemon: Served) -> float:
+        sealers = []
+        for helper in daemon.helpers("store_task"):
+            with contextlib.suppress(psutil.Error):
+                sealers += [helper] if "seal" in helper.cmdline() else []
+        self.while_sealing += bool(sealers)
+        whole_family, killed_s = self._random.random() < 0.7, time.monotonic()
+        daemon.end(signal.SIGKILL, whole_family=whole_family)
+        return killed_s
+
+
+class PowerCut:
+    """Goes on from a copy of the disk image, which lacks whatever had not been synced."""
+
+    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        self._image, self.place = make_image(folder / "disk.img", 128), folder / "disk"
+        self._mount = stack.enter_context(contextlib.ExitStack())
+        self._mount.enter_context(mounted(self._image, self.place))
+
+    def __call__(self, daemon: Served) -> float:
+        cut_s = time.monotonic()
+        for _ in range(2):  # the second reaches a child that was just being started
+            daemon.send(signal.SIGSTOP, whole_family=True)
+        copy = shutil.copy(self._image, self._image.with_suffix(".copy"))
+        family = daemon.family()
+        daemon.end(signal.SIGKILL, whole_family=True)
+        wait_for(lambda: not any(map(_is_alive, family)))
+        self._mount.close()
+        Path(copy).replace(self._image)
+        self._mount.enter_context(mounted(self._image, self.place))
+        return cut_s
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _crash_often(daemon: Served, crash: Crash, count: int, seed: int) -> Iterator[float]:
+    """After each crash every run must be readable. Yields the times of those that hit a sampler
+    which had been polling for a while; every third one falls into the launch instead.
+    """
+    chance = random.Random(seed)
+    for number in range(count):
+        is_early = number % 3 == 2
+        if is_early:
+            daemon.launch()
+            time.sleep(chance.uniform(0, 1))
+        else:
+            daemon.start(*([] if number else ["--unit", "E1"]))
+            time.sleep(chance.uniform(1.2, 3))
+        crashed_s = crash(daemon)
+        daemon.runs()
+        if not is_early:
+            yield crashed_s
+
+
+def _finish(daemon: Served, is_at_rest: Callable[[], bool]) -> None:
+    daemon.start()
+    wait_for(lambda: is_at_rest() and daemon.client.status()["state"] == "armed", 120)
+    if daemon.end() or list(daemon.root.glob(".spool/*.spool")):
+        raise RuntimeError(daemon.output)
+
+
+def box_crashes(
+    folder: Path, crash: Crash, count: int, seed: int, root: Path | None = None
+) -> Audit:
+    box = SimulatedBox(
+        folder / "box", BoxOptions(speed=5, seed=seed, wait_for_host=True), _SHORT_STARTS
+    )
+    with box.running(), served(folder, BOX_BENCH.format(rate_hz=1, port=box.port)) as daemon:
+        daemon.root = root or daemon.root
+        for _ in _crash_often(daemon, crash, count, seed):
+            pass
+        # With the line held by a fresh daemon, a cut ends the scenario's starts for good.
+        daemon.start()
+        daemon.client.request("cut")
+        latched = len(box.records)
+        wait_for(lambda: len(box.records) > latched + 25 and not daemon.client.status()["run"])
+        daemon.end()
+        _finish(daemon, lambda: True)
+        return audit_box(daemon.runs(), list(box.records))
+
+
+def plain_crashes(
+    folder: Path, crash: Crash, count: int, seed: int, root: Path | None = None
+) -> tuple[Audit, float]:
+    """Also the most seconds lost before a crash. A start outlasts any time without a daemon."""
+    device, lost_s = CyclingDevice(running_s=14, resting_s=10), [0.0]
+    text = PLAIN_BENCH.format(rate_hz=PLAIN_RATE_HZ, port=folder / "port", channels=device.CHANNELS)
+    with serving(Wire(folder / "port")) as wire, served(folder, text) as daemon:
+        wire.devices[1], daemon.root = device, root or daemon.root
+        for crashed_s in _crash_often(daemon, crash, count, seed):
+            if device.turns_at(crashed_s) and device.turns_at(crashed_s - 1.1):
+                store = Store(daemon.root)
+                asked_s = store.records(store.runs("E1")[-1]).values["asked_s"]
+                lost_s.append(crashed_s - float(np.nanmax(asked_s)))
+        _finish(daemon, lambda: not device.turns_at(time.monotonic() + 2))
+        return audit_plain(daemon.runs(), device), max(lost_s)
+
+
+def _report(name: str, audit: Audit) -> None:
+    report(
+        Figure(f"{name}: starts", audit.starts, at_least=1),
+        Figure(f"{name}: starts lost", audit.starts_lost, at_most=0),
+        Figure(f"{name}: starts counted twice", audit.starts_counted_twice, at_most=0),
+        Figure(f"{name}: records stored", audit.records),
+        Figure(f"{name}: records wrong or stored twice", audit.records_wrong, at_most=0),
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--device", type=click.Choice(["box", "plain"]), default="box", show_default=True)
+@click.option("--count", default=200, show_default=True)
+@click.option("--power-cuts", is_flag=True, help="Cut the power of an ext4 image. Needs root.")
+def main(device: str, count: int, power_cuts: bool) -> None:
+    seed = fresh_seed()
+    name = f"{device}, {count} {'power cuts' if power_cuts else 'kills'}"
+    with scratch_folder() as folder, contextlib.ExitStack() as stack:
+        crash = PowerCut(folder, stack) if power_cuts else Killer(seed)
+        root = crash.place / "runs" if isinstance(crash, PowerCut) else None
+        if device == "box":
+            audit = box_crashes(folder, crash, count, seed, root)
+            lost = Figure(f"{name}: records lost", audit.records_lost, at_most=0)
+        else:
+            audit, lost_s = plain_crashes(folder, crash, count, seed, root)
+            lost = Figure(f"{name}: most lost before a crash", lost_s, "s", at_most=1)
+    _report(name, audit)
+    report(lost)
+    if isinstance(crash, Killer):
+        report(Figure(f"{name}: of these, while a run was being sealed", crash.while_sealing))
+
+
+if __name__ == "__main__":
+    main()

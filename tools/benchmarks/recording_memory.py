@@ -1,0 +1,51 @@
+"""Is the daemon's memory, over all its processes, small and flat through a very long run?
+
+No serial line carries millions of records in minutes, so a flood stands in for the box. The
+sampler with its Modbus driver loaded, the writer and the sealing are the real ones.
+"""
+
+import time
+
+import click
+import numpy as np
+
+from tools.benchmarks.measure import Figure, memory_mb, report, scratch_folder
+from tools.benchmarks.served import BOX_BENCH, served
+
+PAPER_RECORDS = 294_107
+
+
+@click.command(help=__doc__)
+@click.option("--records", default=PAPER_RECORDS, show_default=True)
+def main(records: int) -> None:
+    with (
+        scratch_folder() as folder,
+        served(folder, BOX_BENCH.format(rate_hz=1, port="unused")) as daemon,
+    ):
+        daemon.start("--unit", "E1", "--flood", records, program="tools.benchmarks.rigged_daemon")
+        assert daemon.process
+        recording_mb, sealing_mb = [], []
+        while daemon.records_so_far():
+            recording_mb.append(memory_mb(daemon.process))
+            time.sleep(0.25)
+        ended_s = time.monotonic()
+        while "sealed:" not in daemon.output:
+            if "cannot be sealed" in daemon.output:
+                raise SystemExit(daemon.output)
+            sealing_mb.append(memory_mb(daemon.process))
+            time.sleep(0.02)
+        sealing_s = time.monotonic() - ended_s
+        daemon.end()
+        [(run, stored)] = daemon.runs()
+    tenths = [float(np.median(tenth)) for tenth in np.array_split(recording_mb, 10)]
+    report(
+        Figure("records stored", int(np.isfinite(stored.values["rpm"]).sum()), at_least=records),
+        Figure("memory while recording, peak", max(recording_mb[:-4]), "MB", at_most=100),
+        Figure("growth from the second tenth to the last", tenths[-1] - tenths[1], "MB", at_most=1),
+        Figure("memory while sealing, peak", max(sealing_mb), "MB", at_most=100),
+        Figure(f"sealing {run.records} records", sealing_s, "s"),
+    )
+
+
+if __name__ == "__main__":
+    main()
