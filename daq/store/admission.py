@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from daq.errors import RefusedError
 from daq.files import make_folder
+from daq.store.header import RunHeader, TimeUnits
 from daq.store.history import UnitHistory
 from daq.store.store import Store
 from daq.store.unit_ids import check_unit_id, close_ids
@@ -27,7 +28,7 @@ def admit(root: Path, unit: str, kind: str, simulated: bool | None) -> Admission
     unit, messages = name_unit(store, unit)
     # A damaged old file is no reason to hold up a test.
     history = store.history(unit, partial=True)
-    check_fit(history, kind, simulated)
+    _check_fit(history, kind, simulated)
     if history.state != "running":
         raise RefusedError(
             f"{unit} is marked as {history.state}. If it was rebuilt, run "
@@ -51,8 +52,20 @@ def name_unit(store: Store, unit: str) -> tuple[str, list[str]]:
     return unit, messages
 
 
-def check_fit(history: UnitHistory, kind: str, simulated: bool | None) -> None:
+def check_header_fits(history: UnitHistory, header: RunHeader) -> None:
     """Refuse a run that cannot belong to this unit."""
+    simulated = None if header.origin == "replayed" else header.origin == "simulated"
+    _check_fit(history, header.kind, simulated, header.time_units)
+
+
+def _check_fit(
+    history: UnitHistory, kind: str, simulated: bool | None, time_units: TimeUnits = "s"
+) -> None:
+    if history.runs and (history.life_unit == "cycles") != (time_units == "cycle"):
+        raise RefusedError(
+            f"{history.unit} is counted in {history.life_unit}, and this run is not. "
+            "Give it a unit ID of its own."
+        )
     if kind and history.kind and kind != history.kind:
         raise RefusedError(
             f"{history.unit} is of kind {history.kind}, and this run is of kind {kind}. "

@@ -1,7 +1,7 @@
 """A unit's history as it is worked out on reading: its runs in order, cut into lives."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from daq.channels import Role
 from daq.store.header import StoredRun
@@ -47,6 +47,27 @@ class ListedRun(NamedTuple):
     standing: Standing
     start: int | None
 
+    def summary(self) -> dict[str, Any]:
+        """`duration_s` is None for a run counted in cycles, which has `last_cycle`."""
+        run, header = self.run, self.run.header
+        in_seconds = header.time_units == "s"
+        return {
+            "path": str(run.path),
+            "unit": self.unit,
+            "start": self.start,
+            "records": run.records,
+            "duration_s": run.last_time if in_seconds else None,
+            "end_reason": header.end_reason,
+            "run_id": header.run_id,
+            "started_at": header.started_at,
+            "operating_s": run.operating_s,
+            "last_cycle": None if in_seconds else run.last_time,
+            "kind": header.kind,
+            "origin": header.origin,
+            "standing": self.standing,
+            "source_file": header.source_file,
+        }
+
 
 class PlacedEntry(NamedTuple):
     """An entry in force, with the life (from 1), the age and the starts at which it took place."""
@@ -83,7 +104,7 @@ class UnitHistory:
         ending = self.lives[-1].ended_by
         return "running" if ending is None else "failed" if ending.action == "fail" else "retired"
 
-    def summary(self) -> dict[str, object]:
+    def summary(self) -> dict[str, Any]:
         """`age` is that of the present life; `total_age` and `starts` are over all lives."""
         return {
             "unit": self.unit,

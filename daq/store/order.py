@@ -6,7 +6,7 @@ A run comes after the one that it names, because clocks jump. Dates then merge t
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ FIRST = "start"
 
 # A computer with no clock battery wakes up in 1970, or in the year that it was built.
 _CLOCK_UNSET_BEFORE_S = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+_CLOCKS_DIFFER_S = 2.0
 
 
 class Placement(NamedTuple):
@@ -101,3 +102,22 @@ def _chain_dates(
             later = [dates[each.header.run_id] for each in followers.get(run_id, ())]
             dates[run_id] = min([dates[run_id], *later])
     return dates
+
+
+def overlapping(runs: Sequence[StoredRun]) -> Iterator[tuple[StoredRun, StoredRun]]:
+    """Pairs of runs whose dates, where they can be trusted, say that they ran at once."""
+    trusted = [
+        (began_s, run)
+        for run in runs
+        if (run.header.clock_synchronized or run.header.imported_at)
+        and run.header.time_units == "s"
+        and (began_s := started_s(run)) is not None
+    ]
+    ended_s, longest = -math.inf, None
+    for began_s, run in sorted(trusted, key=lambda pair: pair[0]):
+        # A recording begins with the seconds before its trigger, and is chained to the one before.
+        is_chained = longest and run.header.previous_run_id == longest.header.run_id
+        if longest and not is_chained and min(ended_s - began_s, run.last_time) > _CLOCKS_DIFFER_S:
+            yield longest, run
+        if began_s + run.last_time > ended_s:
+            ended_s, longest = began_s + run.last_time, run

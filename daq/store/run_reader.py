@@ -80,10 +80,14 @@ def read_raw(path: Path) -> dict[str, np.ndarray]:
         return {name: stream[:] for name, stream in file.get("raw", {}).items()}
 
 
-def check_values(path: Path) -> None:
-    """Read every value, and refuse the file unless each dataset matches its checksum."""
+def check_run(path: Path) -> tuple[str, str]:
+    """Read everything, and refuse the file unless each dataset matches its checksum.
+
+    Returns the run's ID, and a text that differs between files whose values differ.
+    """
     with _open(path) as file:
         groups = [file[name] for name in ("channels", "quality", "raw") if name in file]
+        checksums = []
         for dataset in (file["time"], *(member for group in groups for member in group.values())):
             crc32 = 0
             for first in range(0, len(dataset), _CHECK_RECORDS):
@@ -91,3 +95,6 @@ def check_values(path: Path) -> None:
                 crc32 = zlib.crc32(values.view(np.uint8).data, crc32)
             if crc32 != dataset.attrs["crc32"]:
                 raise ValueError(f"{dataset.name} does not match its checksum")
+            checksums.append(crc32)
+        file["events"][:]
+        return file.attrs["run_id"], str(sorted(checksums))

@@ -15,7 +15,7 @@ from daq.files import atomic_path, make_folder
 from daq.store.header import FORMAT_VERSION, Event, RunHeader
 from daq.store.operating import OperatingClock
 from daq.store.records import Records
-from daq.store.run_reader import check_values
+from daq.store.run_reader import check_run
 
 CHUNK_RECORDS = 16_384
 _EVENT_TYPE = np.dtype(
@@ -48,7 +48,7 @@ def write_run(
             file.create_dataset("events", data=np.array(rows, _EVENT_TYPE))
             for name, stream in (raw or {}).items():
                 _write_raw(file, name, stream)
-        check_values(scratch)
+        check_run(scratch)
     return path
 
 

@@ -1,0 +1,161 @@
+"""A run played in the terminal, with keys to pause and seek. A pipe gets a line at a time."""
+
+import contextlib
+import os
+import queue
+import re
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+import click
+import numpy as np
+from rich.columns import Columns
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from daq.cli.printing import say
+from daq.cli.run_text import time_text, title
+from daq.dashboard.wording import number_text, units_text
+from daq.errors import InputError
+from daq.store.history import ListedRun
+from daq.store.playhead import Playhead
+from daq.store.store import Store
+from daq.text import printable
+
+_FRAME_S = 0.1
+_SEEK_SHARE = 0.02
+_EVENTS_SHOWN = 5
+_PAGE_ROWS = 4096
+_KEYS = "space pause   ← → seek   + - speed   0-9 jump   q quit"
+# The arrows, as terminals and then Windows send them.
+_SEEKS = {"\x1b[D": -1, "\x1b[C": 1, "\x1bOD": -1, "\x1bOC": 1, "\xe0K": -1, "\xe0M": 1}
+
+
+class _Player:
+    def __init__(self, store: Store, listed: ListedRun, rows: slice, speed: float) -> None:
+        self._store, self.listed = store, listed
+        self._time = store.records(listed.run, ()).time
+        shown = self._time[rows]
+        if not len(shown):
+            raise InputError("That run has no records yet.")
+        self.playhead = Playhead(float(shown[0]), float(shown[-1]), time.monotonic)
+        self.playhead.set_speed(speed)
+        self.events = sorted(store.events(listed.run))
+        self._page = -1
+
+    def readings(self, position: float) -> list[tuple[str, str, str]]:
+        """The name, value and units of each channel in the last record at or before `position`."""
+        row = max(0, int(np.searchsorted(self._time, position, "right")) - 1)
+        page, within = divmod(row, _PAGE_ROWS)
+        if page != self._page:
+            rows = slice(page * _PAGE_ROWS, (page + 1) * _PAGE_ROWS)
+            self._page, self._records = page, self._store.records(self.listed.run, rows=rows)
+        return [
+            (name, number_text(float(self._records.values[name][within]), units), units_text(units))
+            for name, units, *_ in self.listed.run.header.channels
+        ]
+
+    def event_lines(self, after: float, until: float) -> list[str]:
+        return [
+            printable(f"{time_text(self.listed.run, event.time)}  {event.type}: {event.text}")
+            for event in self.events
+            if after < event.time <= until
+        ]
+
+    def press(self, key: str) -> None:
+        head = self.playhead
+        span = head.last - head.first
+        if key == " ":
+            head.set_paused(not head.paused)
+        elif key in _SEEKS:
+            head.seek(head.position + _SEEKS[key] * _SEEK_SHARE * span)
+        elif key in ("+", "=", "-"):
+            head.set_speed(min(1e9, max(1e-3, head.speed * (0.5 if key == "-" else 2))))
+        elif key.isdecimal():
+            head.seek(head.first + int(key[0]) / 10 * span)
+
+
+def play(store: Store, listed: ListedRun, rows: slice, speed: float) -> None:
+    """Returns at the end of the run, or when the user quits."""
+    player = _Player(store, listed, rows, speed)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        _print_lines(player)
+        return
+    head = player.playhead
+    with _keys() as keys, Live(auto_refresh=False) as live:
+        while True:
+            position = head.position
+            live.update(_frame(player, position), refresh=True)
+            if position >= head.last and not head.paused:
+                return
+            with contextlib.suppress(queue.Empty):
+                key = keys.get(timeout=_FRAME_S)
+                if key in ("q", "\x1b"):
+                    return
+                player.press(key)
+
+
+def _print_lines(player: _Player) -> None:
+    say(title(player.listed))
+    head, printed, last_line = player.playhead, np.nextafter(player.playhead.first, -np.inf), ""
+    position = head.first
+    while True:
+        values = "  ".join(" ".join(each).strip() for each in player.readings(position))
+        line = f"{time_text(player.listed.run, position)}  {values}"
+        has_ended = position >= head.last
+        say(*player.event_lines(printed, position), *([line] if line != last_line else []))
+        if has_ended:
+            return
+        time.sleep(min(_FRAME_S, (head.last - position) / head.speed))
+        printed, last_line, position = position, line, head.position
+
+
+def _frame(player: _Player, position: float) -> Group:
+    head, run = player.playhead, player.listed.run
+    pace = "paused" if head.paused else f"×{head.speed:g}"
+    readings = player.readings(position)
+    width = max(len(name) for name, _, _ in readings)
+    cells = [
+        Text(printable(f"{name:<{width}} {value:>9} {units:<7}")) for name, value, units in readings
+    ]
+    return Group(
+        Text(title(player.listed), "bold"),
+        Text(f"{time_text(run, position)} of {time_text(run, head.last)}  {pace}"),
+        ProgressBar(head.last - head.first or 1, position - head.first),
+        Text(),
+        Columns(cells, padding=(0, 2)),
+        *map(Text, player.event_lines(-np.inf, position)[-_EVENTS_SHOWN:]),
+        Text(_KEYS, "dim"),
+    )
+
+
+@contextlib.contextmanager
+def _keys() -> Iterator["queue.Queue[str]"]:
+    """Keys as they are pressed, with the terminal put back afterwards however this ends."""
+    keys: queue.Queue[str] = queue.Queue()
+
+    def listen() -> None:
+        while True:
+            if sys.platform == "win32":
+                keys.put(click.getchar())
+            else:
+                typed = os.read(sys.stdin.fileno(), 64).decode(errors="replace") or "q"
+                for key in re.findall(r"\x1b[\[O].|.", typed):
+                    keys.put(key)
+                if "q" in typed:
+                    return
+
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import termios
+            import tty
+
+            before = termios.tcgetattr(sys.stdin)
+            stack.callback(termios.tcsetattr, sys.stdin, termios.TCSADRAIN, before)
+            tty.setcbreak(sys.stdin, termios.TCSANOW)
+        threading.Thread(target=listen, daemon=True).start()
+        yield keys

@@ -1,0 +1,1 @@
+"""Import and export: logs as people have them in, tables and figures out."""

@@ -1,0 +1,109 @@
+"""What one cell may hold: a number as people spell it, a date or a time of day, or a name."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from daq import units
+from daq.errors import InputError
+
+_NUMBER = re.compile(
+    r"(?P<before>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,]|[ '’]\d{3}(?!\d))*)"
+    r"(?P<exponent>[eE][-+]?\d+)?(?P<after>[-)]?) ?(?P<units>[^\d\s.,:/-].{0,11})?"
+)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
+_MISSING = re.compile(r"\W*|n/?a|nan|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"\d{{1,4}}(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d?)(?!\d)"
+    rf"|\d\d?[- /.]+{_MONTH}[- /,]+\d{{2,4}}|{_MONTH} +\d\d?,? +\d{{4}}",
+    re.IGNORECASE,
+)
+_STAMP = re.compile(rf"(?:{DATE.pattern})(?:[ T,_]+\d.*)?|[-+]?\d+:\d\d.{{0,24}}", re.IGNORECASE)
+_UNITS_IN_LABEL = re.compile(r"(.*?)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])", re.DOTALL)
+_BOOLEANS = {"true": "1", "false": "0"}
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+class Numeral(NamedTuple):
+    """A number whose decimal mark may still be in doubt: `1,234`."""
+
+    sign: str
+    digits: str
+    exponent: str
+    units: str
+
+    def decimal_mark(self) -> str | None:
+        """The mark that this numeral proves to be the decimal one."""
+        marks = [char for char in self.digits if char in ".,"]
+        if len(marks) > 1:
+            return marks[-1] if marks[-1] != marks[0] else _OTHER_MARK[marks[0]]
+        if marks and (self.exponent or not _GROUPED[marks[0]].fullmatch(self.digits)):
+            return marks[0]
+        return None
+
+    def value(self, decimal: str | None) -> float | None:
+        """None where the marks make no number."""
+        decimal = self.decimal_mark() or decimal
+        if decimal is None and "," in self.digits:
+            raise InputError(
+                f"{self.digits} may have a decimal comma or a thousands comma. "
+                "Say which mark is the decimal one with --decimal , or --decimal ."
+            )
+        whole, _, fraction = self.digits.partition(decimal or ".")
+        grouping = _OTHER_MARK[decimal or "."]
+        if _GROUPED[grouping].fullmatch(whole):
+            whole = whole.replace(grouping, "")
+        if not (whole + fraction).isdigit():
+            return None
+        return float(f"{self.sign}{whole}.{fraction}{self.exponent}")
+
+
+def numeral(cell: str) -> Numeral | None:
+    text = cell.strip() if cell.isascii() else _plain(cell).replace("−", "-").strip()
+    found = _NUMBER.fullmatch(_BOOLEANS.get(text.lower(), text))
+    if not found or (found["units"] and not units.is_known(found["units"])):
+        return None
+    marks = found["before"] + found["after"]
+    if marks not in ("", "+", "-", "()") or DATE.fullmatch(text):
+        return None
+    sign = "-" if marks in ("-", "()") else ""
+    digits = re.sub("[ '’]", "", found["digits"])
+    return Numeral(sign, digits, found["exponent"] or "", found["units"] or "")
+
+
+def decimal_mark(numerals: Iterable[Numeral | None]) -> str | None:
+    """The decimal mark that most of these prove, if any does."""
+    votes = Counter(mark for each in numerals if each and (mark := each.decimal_mark()))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell.strip()))
+
+
+def is_stamp(cell: str) -> bool:
+    """A date, a time of day, or both."""
+    return bool(_STAMP.fullmatch(cell.strip()))
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """`Torque (N·m)` is the name `Torque` in the units `N·m`."""
+    text = label.translate(str.maketrans("（）［］", "()[]")).strip()
+    found = _UNITS_IN_LABEL.fullmatch(text[-400:])
+    if not found:
+        return text, ""
+    return found[1], (found[2] or found[3] or "").strip()
+
+
+def key_of(name: str) -> str:
+    """The form in which names are compared: `E1 CHT1` and `e1-cht1` are `e1_cht1`."""
+    letters = unicodedata.normalize("NFKD", name.replace("%", " pct ")).casefold()
+    unaccented = "".join(char for char in letters if not unicodedata.combining(char))
+    return re.sub(r"[\W_]+", "_", unaccented.replace("μ", "u")).strip("_")
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text.replace("º", "°"))

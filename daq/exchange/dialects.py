@@ -1,0 +1,188 @@
+"""The logs that need no options. A dialect is data: column names, their channels and units.
+
+Patterns match a whole column key (see `cells.key_of`). The group `n` is a cylinder, and the group
+`position` is one of the engines or motors of a twin.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from daq.channels import STANDARD
+
+
+class Rule(NamedTuple):
+    """Columns that match are `channel`, in `units` where the log states none.
+
+    Of several columns for one channel, the first rule's is taken, unless it was not connected.
+    One that is taken only if it lies `within` some stored values is also kept as it is.
+    """
+
+    pattern: str
+    channel: str
+    units: str = ""
+    within: tuple[float, float] | None = None
+
+
+UNSTATED = "?"
+"""In place of a rule's units: they depend on a setting, so the log or the user must state them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """A log is of this dialect if each pattern of `signature` matches one of its columns.
+
+    `responses` are the columns, kept under their own names, that tell of the unit's health.
+    `title_units` finds the units of a channel in the lines above the table. `date_in_name` and
+    `date_in_title` find a start, written as `date_format`. Where the exhaust never passes
+    `least_egt_degc`, a log that states no units may be in Celsius.
+    """
+
+    name: str
+    signature: tuple[str, ...] = ()
+    kind: str = ""
+    rules: tuple[Rule, ...] = ()
+    responses: str = ""
+    rate_hz: float | None = None
+    date_order: str | None = None
+    title_units: dict[str, str] = field(default_factory=dict)
+    date_in_name: str = ""
+    date_in_title: str = ""
+    date_format: str = ""
+    least_egt_degc: float | None = None
+
+
+OWN_NAMES = tuple(Rule(name, name) for name in STANDARD)
+_COMMON = (
+    *OWN_NAMES,
+    Rule(r"egt_?(?P<n>\d\d?)?", "egt_{n}"),
+    Rule(r"cht_?(?P<n>\d\d?)?", "cht_{n}"),
+    Rule(r"(engine|motor|shaft|rotation)_rpm", "rpm"),
+    Rule(r"(engine|motor|shaft|rotation)_speed", "rpm", UNSTATED),
+    Rule(r"oat|(ambient|outside_air)_temp(erature)?", "ambient_temperature", UNSTATED),
+)
+# Other ESC protocols count outside the 1000 to 2000 µs of a servo pulse.
+_PULSE = (-10.0, 110.0)
+_STAND = r"(?:powertrain_(?P<position>\d)_)?"
+_SIDE = r"(?:_(?P<position>[ab]))?"
+_GARMIN_ENGINE = r"e(?P<position>\d)_"
+_JPI_ENGINE = r"(?:(?P<position>[lr])_?)?"
+
+EXPORT_FACTS = "Propbench run"
+EXPORT_NOTES = "Event notes"
+EXPORTED = Dialect(name="Propbench", signature=("propbench_run",), rules=OWN_NAMES)
+
+DIALECTS = (
+    EXPORTED,
+    Dialect(
+        name="Tyto Flight Stand",
+        signature=(r"powertrain_\d_.*|(propulsion_system|motor_esc)_efficiency",),
+        kind="motor",
+        rules=(
+            Rule(rf"{_STAND}rotation_speed", "rpm"),
+            Rule(rf"{_STAND}(force_fz_thrust|force_fz|thrust)", "thrust", UNSTATED),
+            Rule(rf"{_STAND}(torque_mz_torque|torque_mz|torque)", "torque", UNSTATED),
+            Rule(rf"{_STAND}voltage", "voltage"),
+            Rule(rf"{_STAND}current", "current"),
+            Rule(rf"{_STAND}(esc_)?throttle", "throttle", UNSTATED, within=_PULSE),
+            Rule(rf"{_STAND}(motor_)?temp(erature)?", "temperature", UNSTATED),
+            Rule(r"ambient_temp(erature)?", "ambient_temperature", UNSTATED),
+        ),
+    ),
+    Dialect(
+        name="RCbenchmark",
+        signature=(rf"motor_(optical_|electrical_)speed{_SIDE}|esc_signal|app_message",),
+        kind="motor",
+        rules=(
+            # The electrical speed is only as right as the number of poles that was entered.
+            Rule(rf"motor_optical_speed{_SIDE}", "rpm", UNSTATED),
+            Rule(rf"(motor_electrical_speed|motor_speed|rpm){_SIDE}", "rpm", UNSTATED),
+            Rule(rf"thrust{_SIDE}", "thrust", UNSTATED),
+            Rule(rf"torque{_SIDE}", "torque", UNSTATED),
+            Rule(rf"voltage{_SIDE}", "voltage"),
+            Rule(rf"current{_SIDE}", "current"),
+            Rule(rf"esc(_signal)?{_SIDE}", "throttle", UNSTATED, within=_PULSE),
+            Rule(rf"vibration{_SIDE}", "vibration_rms"),
+            Rule(r"(ambient|air|room)_temp(erature)?", "ambient_temperature", UNSTATED),
+            Rule(r"motor_temp(erature)?", "temperature", UNSTATED),
+            # A probe is named by its serial number until its owner says where it is.
+            Rule(r"(?!.*(esc|bat))([a-z0-9]{4}_)?temp(erature)?", "temperature", UNSTATED),
+        ),
+        date_in_name=r"\d{4}-\d\d-\d\d_\d{6}",
+        date_format="%Y-%m-%d_%H%M%S",
+    ),
+    Dialect(
+        name="Garmin",
+        signature=(rf"{_GARMIN_ENGINE}(rpm|fflow|oilt|cht\d|egt\d)|lcl_date|gps_fix_status",),
+        kind="engine",
+        rules=(
+            Rule(rf"{_GARMIN_ENGINE}rpm|rpm", "rpm"),
+            Rule(rf"({_GARMIN_ENGINE})?egt(?P<n>\d)?", "egt_{n}", "degF"),
+            Rule(rf"({_GARMIN_ENGINE})?cht(?P<n>\d)?", "cht_{n}", "degF"),
+            Rule(rf"{_GARMIN_ENGINE}fflow|fuel_flow", "fuel_flow", "gal/h"),
+            Rule(rf"{_GARMIN_ENGINE}torq", "torque", UNSTATED),
+            Rule(r"volts?(_?1)?|bus1volts", "supply_voltage"),
+            Rule(r"amps?(_?1)?|alt1amps|alt_amps", "current"),
+            Rule(r"oat|outside_air_temp", "ambient_temperature", "degC"),
+            Rule(r"altmsl", "altitude", "ft"),
+            Rule(r"altgps|gps_altitude", "altitude", "ft"),
+            Rule(r"latitude", "latitude"),
+            Rule(r"longitude", "longitude"),
+        ),
+        responses=rf"{_GARMIN_ENGINE}(oilt|oilp|tit\d)|oil_(temp|press)",
+        rate_hz=1.0,
+        date_in_name=r"(?<=log_)\d{6}_\d{6}",
+        date_format="%y%m%d_%H%M%S",
+    ),
+    Dialect(
+        name="JPI",
+        signature=(rf"{_JPI_ENGINE}e1", rf"{_JPI_ENGINE}c1"),
+        kind="engine",
+        rules=(
+            Rule(rf"{_JPI_ENGINE}rpm", "rpm"),
+            Rule(rf"{_JPI_ENGINE}e(?P<n>\d)", "egt_{n}", "degF"),
+            Rule(rf"{_JPI_ENGINE}c(?P<n>\d)", "cht_{n}", "degF"),
+            Rule(rf"{_JPI_ENGINE}ff", "fuel_flow", "gal/h"),
+            Rule(r"bat|volts", "supply_voltage"),
+            Rule(r"amps?", "current"),
+            Rule(r"oat", "ambient_temperature", UNSTATED),
+            Rule(r"alt", "altitude", "ft"),
+        ),
+        responses=rf"{_JPI_ENGINE}(oilt|oilp|oil|tit\d?|t[12])",
+        date_order="mdy",
+        title_units={
+            r"(egt|cht)_\d": r"\bEng\W+Deg\W+([CF])\b",
+            "ambient_temperature": r"\bOAT\W+Deg\W+([CF])\b",
+            "fuel_flow": r"\bF/F\W+(\w+)",
+        },
+        date_in_title=r"Flight\W+\d+\W+(\d\d?/\d\d?/\d{4})",
+        date_format="%m/%d/%Y",
+        least_egt_degc=520.0,
+    ),
+)
+PLAIN = Dialect(name="table", rules=_COMMON)
+
+# In order of preference.
+TIME_KEYS = (
+    "time|lcl_time",
+    "t|elapsed(_time)?|time_elapsed|run_?time|seconds|secs|millis|micros",
+    "timestamp|time_stamp|date_?time|epoch|unix_time|utc(_time)?",
+)
+CYCLE_KEY = "(time_(in_)?)?cycles?"
+DATE_KEY = "(lcl_|local_)?date"
+OFFSET_KEY = "utcofst|utc_offset"
+NOTES_KEY = "app_message|event_notes|(note|comment|message|remark|event|mark)s?|cas_alert"
+
+
+def dialect_of(keys: Collection[str]) -> Dialect:
+    for dialect in DIALECTS:
+        if all(any(re.fullmatch(mark, key) for key in keys) for mark in dialect.signature):
+            return dialect
+    return PLAIN
+
+
+def known_names(keys: Collection[str]) -> int:
+    """How many of these mean something, which tells a row of names from a title."""
+    patterns = [rule.pattern for rule in dialect_of(keys).rules] + [*TIME_KEYS, DATE_KEY]
+    return sum(any(re.fullmatch(pattern, key) for pattern in patterns) for key in set(keys))

@@ -1,0 +1,140 @@
+"""A run as a CSV or Parquet table, which `daq import` reads back to the same values."""
+
+import csv
+import gzip
+import io
+import json
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from daq.channels import standard_channel
+from daq.errors import InputError
+from daq.exchange.dialects import EXPORT_FACTS, EXPORT_NOTES
+from daq.exchange.frames import EVERYTHING, Selection, read_frame
+from daq.files import atomic_path
+from daq.store.header import StoredRun
+from daq.store.records import Floats
+from daq.store.store import Store
+
+_ROWS_AT_ONCE = 1 << 15
+
+
+def export_run(store: Store, run: StoredRun, path: Path, selection: Selection = EVERYTHING) -> int:
+    """Write `path`, whose name ends in .csv, .csv.gz or .parquet, and return its number of rows."""
+    name = path.name.lower()
+    if not name.endswith((".csv", ".csv.gz", ".parquet")):
+        raise InputError(f"{path}: the name must end in .csv, .csv.gz or .parquet.")
+    frame = read_frame(store, run, selection)
+    notes = _notes(store, run, frame.index.to_numpy(), selection)
+    facts = _facts(run, frame, selection)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        if name.endswith(".parquet"):
+            _write_parquet(file, frame, notes, facts)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile(path.stem, "wb", 3, file, mtime=0) as packed:
+                _write_csv(packed, frame, notes, facts)
+        else:
+            _write_csv(file, frame, notes, facts)
+    return len(frame)
+
+
+def _notes(store: Store, run: StoredRun, time: Floats, selection: Selection) -> dict[int, str]:
+    """The events in the range, each in the row of the last record at or before it."""
+    notes: dict[int, list[str]] = {}
+    begin = -np.inf if selection.begin is None else selection.begin
+    end = np.inf if selection.end is None else selection.end
+    for event in sorted(store.events(run), key=lambda event: event.time):
+        if begin <= event.time <= end and len(time):
+            row = max(0, int(np.searchsorted(time, event.time, "right")) - 1)
+            text = event.text if event.type == "note" else f"{event.type}: {event.text}"
+            notes.setdefault(row, []).append(text)
+    return {row: " | ".join(texts) for row, texts in notes.items()}
+
+
+def _facts(run: StoredRun, frame: pd.DataFrame, selection: Selection) -> str:
+    """What the columns cannot say, such as that the run was simulated."""
+    header, started_at = run.header, run.header.started_at
+    if started_at and header.time_units == "s" and len(frame):
+        first = timedelta(seconds=float(frame.index[0]))
+        started_at = (datetime.fromisoformat(started_at) + first).isoformat()
+    roles = {
+        channel.name: channel.role
+        for channel in header.channels
+        if channel.name in frame and channel.role != standard_channel(channel.name, frame).role
+    }
+    return json.dumps(
+        {
+            "run_id": header.run_id,
+            "kind": header.kind,
+            "origin": header.origin,
+            "started_at": started_at,
+            "rate_hz": selection.rate_hz or header.rate_hz,
+            "roles": roles,
+        }
+    )
+
+
+def _write_csv(
+    file: BinaryIO | gzip.GzipFile, frame: pd.DataFrame, notes: dict[int, str], facts: str
+) -> None:
+    stated = frame.attrs["units"]
+    labels = [f"{name} ({stated[name]})" if stated[name] else name for name in ("time", *frame)]
+    header = ",".join(map(_cell, [*labels, EXPORT_NOTES, EXPORT_FACTS]))
+    text = {row: _cell(_inert(note)) for row, note in notes.items()}
+    # Without the mark, Excel reads anything but ASCII wrongly.
+    is_ascii = header.isascii() and all(map(str.isascii, text.values()))
+    file.write(f"{header}\n".encode("ascii" if is_ascii else "utf-8-sig"))
+    columns = [frame.index.to_numpy(), *(series.to_numpy() for _, series in frame.items())]
+    for first in range(0, len(frame), _ROWS_AT_ONCE):
+        rows = range(first, min(first + _ROWS_AT_ONCE, len(frame)))
+        ends = [f"{text[row]}," if row in text else "," for row in rows]
+        ends[0] += "" if first else _cell(facts)
+        cells = [_numerals(column[rows.start : rows.stop]) for column in columns]
+        file.write("\n".join([*map(",".join, zip(*cells, ends, strict=True)), ""]).encode())
+
+
+def _numerals(values: Floats) -> list[str]:
+    """The shortest numerals that read back exactly. Sensors repeat, so each is made once."""
+    codes, distinct = pd.factorize(values)
+    numerals: list[str] = np.array([*map(repr, distinct.tolist()), ""], object)[codes].tolist()
+    return numerals
+
+
+def _inert(note: str) -> str:
+    """A spreadsheet would take a cell that begins with `=`, `+`, `-` or `@` for a formula."""
+    return note if note[:1].isalpha() and note.lower() not in ("true", "false") else f"'{note}"
+
+
+def _cell(text: str) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow([text])
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _write_parquet(file: BinaryIO, frame: pd.DataFrame, notes: dict[int, str], facts: str) -> None:
+    """The units are in each field's metadata, and where pandas looks for `attrs`."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    def sparse(texts: dict[int, str]) -> pa.Array:
+        cells = np.full(len(frame), None, object)
+        cells[list(texts)] = list(texts.values())
+        return pa.array(cells, pa.string())
+
+    stated = frame.attrs["units"]
+    arrays = [pa.array(frame.index), *(pa.array(series) for _, series in frame.items())]
+    fields = [
+        pa.field(name, array.type, metadata={"units": stated[name]})
+        for name, array in zip(("time", *frame), arrays, strict=True)
+    ]
+    arrays += [
+        sparse({row: _inert(note) for row, note in notes.items()}),
+        sparse({0: facts} if len(frame) else {}),
+    ]
+    fields += [pa.field(name, pa.string()) for name in (EXPORT_NOTES, EXPORT_FACTS)]
+    schema = pa.schema(fields, metadata={"PANDAS_ATTRS": json.dumps(frame.attrs)})
+    pyarrow.parquet.write_table(pa.table(arrays, schema=schema), file)

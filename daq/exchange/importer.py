@@ -1,0 +1,118 @@
+"""Importing logs, each as one run of a unit."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from daq.errors import InputError, RefusedError
+from daq.exchange.intake import Imported, Intake
+from daq.exchange.log import Log, ReadOptions
+from daq.exchange.reader import read_log
+from daq.exchange.table import frame_table, read_table
+from daq.exchange.text import MAX_TEXT_BYTES
+from daq.store.store import Store
+
+_NO_OPTIONS = ReadOptions()
+
+
+@dataclass
+class ImportReport:
+    """`refused` has a message for each file that was not taken, and which changed nothing."""
+
+    imported: list[Imported] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+
+
+def import_files(
+    store: Store,
+    paths: Iterable[Path | str],
+    unit: str,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    after: str | None = None,
+    failed: bool = False,
+    unit_type: str = "",
+    on_imported: Callable[[Imported], None] = lambda imported: None,
+) -> ImportReport:
+    """Dated logs follow their dates, and the others the order given, `after` a run if one is named.
+
+    With `failed`, the unit wore out at the end of the latest. Giving the same files again is safe.
+    """
+    paths = list(paths)
+    if options.started_at and len(paths) > 1:
+        raise InputError("--started-at dates one file. Import them singly, or in order without it.")
+    intake, report = Intake(store, unit, after=after, will_fail=failed), ImportReport()
+    for path in map(Path, paths):
+        try:
+            log = read_file(path, options)
+            if report.refused and (after or log.started_at is None):
+                raise RefusedError("Its place in the order depends on a file that was refused.")
+            report.imported.append(intake.take(log))
+            on_imported(report.imported[-1])
+        except (InputError, RefusedError) as error:
+            report.refused.append(f"{path}: {error}")
+    intake.describe(unit_type)
+    if failed and not report.refused:
+        report.messages.append(intake.mark_failed())
+    elif failed and report.imported:
+        report.messages.append("--failed was not applied, because a file was refused.")
+    return report
+
+
+def import_frame(
+    store: Store,
+    frame: pd.DataFrame,
+    unit: str,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    after: str | None = None,
+    failed: bool = False,
+    unit_type: str = "",
+) -> Imported:
+    """Import a DataFrame as `import_files` does a file."""
+    intake = Intake(store, unit, after=after, will_fail=failed)
+    imported = intake.take(read_log(frame_table(frame, options.decimal), "DataFrame", options))
+    intake.describe(unit_type)
+    if failed:
+        imported.notes.append(intake.mark_failed())
+    return imported
+
+
+def read_file(path: Path, options: ReadOptions = _NO_OPTIONS) -> Log:
+    """Read a CSV or Parquet log without storing it."""
+    if not path.is_file():
+        raise InputError("It is a folder. Name its files." if path.is_dir() else "No such file.")
+    try:
+        with ThreadPoolExecutor(1) as pool, path.open("rb") as file:
+            is_parquet = file.read(4) == b"PAR1"
+            digest = pool.submit(_sha256, path)
+            if is_parquet:
+                table = frame_table(_read_parquet(path), options.decimal)
+            else:
+                table = read_table(path, options.decimal)
+            return replace(read_log(table, path.name, options), source_sha256=digest.result())
+    except OSError as error:
+        raise InputError(f"It cannot be read ({error.strerror or error}).") from error
+    except MemoryError as error:
+        raise InputError("It needs more memory than there is. Split it.") from error
+
+
+def _sha256(path: Path) -> str | None:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        return None  # its refusal must not wait
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    import pyarrow
+
+    try:
+        return pd.read_parquet(path)
+    except pyarrow.ArrowException as error:
+        raise InputError(f"It is damaged Parquet ({error}).") from error

@@ -1,0 +1,248 @@
+"""Giving a log its place in a unit's life. Every check comes before the first write."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from daq.errors import RefusedError
+from daq.exchange.log import Log
+from daq.store.admission import check_header_fits, name_unit
+from daq.store.chronicle import work_out
+from daq.store.header import RunHeader, StoredRun
+from daq.store.history import UnitHistory
+from daq.store.ledger import Entry, utc_now, write_entry
+from daq.store.lookup import own_run, owner_of
+from daq.store.order import FIRST, overlapping
+from daq.store.records import Floats
+from daq.store.run_writer import write_run
+from daq.store.store import Store
+
+# Below this, compression costs more room than it saves; above it, a run would load too slowly.
+_COMPRESSED_RECORDS = range(2_000, 100_000)
+
+
+@dataclass
+class Imported:
+    """What became of one log. Where `is_new` is false, the store had it already as `run_id`."""
+
+    source: str
+    unit: str
+    run_id: str
+    is_new: bool
+    path: Path
+    dialect: str
+    records: int
+    started_at: str | None
+    roles: dict[str, str]
+    dropped: dict[str, int]
+    repaired: dict[str, int]
+    notes: list[str] = field(default_factory=list)
+
+
+class Intake:
+    """Takes logs for one unit, in the order given.
+
+    `known` is the store's `run_paths()`, which intakes for several units may share.
+    With `will_fail`, the caller ends with `mark_failed`, so logs may follow an earlier failure.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        unit: str,
+        *,
+        after: str | None = None,
+        will_fail: bool = False,
+        known: dict[str, list[Path]] | None = None,
+    ) -> None:
+        self._store, self._will_fail = store, will_fail
+        self.unit, self._on_creation = name_unit(store, unit)
+        self._known = store.run_paths() if known is None else known
+        # Only the order of the runs matters here, so no records are read for their ages.
+        self._holdings = replace(store.holdings(self.unit), operating_s_until=lambda *_: 0.0)
+        self._history = work_out(self._holdings)
+        self._is_placed = after is not None
+        self._previous = after
+        if after is not None and after != FIRST:
+            self._previous = own_run(store, self.unit, after).run.header.run_id
+        self._run_ids: list[str] = []
+
+    def take(self, log: Log) -> Imported:
+        run_id = _run_id(log)
+        found = self._already_stored(log, run_id)
+        if found is None:
+            header = self.check(log, run_id)
+            compress = len(log.records.time) in _COMPRESSED_RECORDS
+            path = write_run(self._store.root, header, [log.records], log.events, compress=compress)
+            notes = [*log.remarks.notes, *self._on_creation, *self._admit(log, header, path)]
+            self._on_creation, unit = [], self.unit
+        else:
+            run_id, path, unit, why = found
+            notes = [why]
+        if unit == self.unit:
+            self._previous = run_id
+            self._run_ids.append(run_id)
+        return Imported(
+            log.source,
+            unit,
+            run_id,
+            found is None,
+            path,
+            log.dialect,
+            len(log.records.time),
+            log.started_at,
+            {channel.name: channel.role for channel in log.channels},
+            dict(log.remarks.dropped),
+            dict(log.remarks.repaired),
+            notes,
+        )
+
+    def check(self, log: Log, run_id: str = "") -> RunHeader:
+        """The header that a new log would get. One that cannot join the unit is refused."""
+        history = self._history
+        kind = log.kind or history.kind or log.likely_kind
+        previous = ""
+        if self._is_placed or log.started_at is None:
+            previous = self._previous or (history.runs[-1].header.run_id if history.runs else "")
+        header = RunHeader(
+            run_id=run_id or _run_id(log),
+            previous_run_id=previous,
+            recorded_unit=self.unit,
+            kind=kind,
+            origin=log.origin,
+            rate_hz=log.rate_hz,
+            channels=log.channels,
+            end_reason="imported",
+            started_at=log.started_at,
+            time_units=log.time_units,
+            imported_at=utc_now(),
+            source_file=log.source.encode(errors="replace").decode(),
+            source_sha256=log.source_sha256,
+        )
+        if self._already_stored(log, header.run_id) is None:
+            check_header_fits(history, header)
+            self._check_same_cycles(log)
+            self._check_alive(_as_stored(log, header, Path()))
+        return header
+
+    def describe(self, unit_type: str) -> None:
+        if unit_type and self._run_ids and unit_type != self._history.unit_type:
+            write_entry(self._store.root, self.unit, Entry(action="describe", unit_type=unit_type))
+
+    def mark_failed(self) -> str:
+        """Enter a wear failure at the end of the latest log taken, and say what was done."""
+        history = self._history
+        run_ids = [run.header.run_id for run in history.runs]
+        ours = [rank for rank, run_id in enumerate(run_ids) if run_id in self._run_ids]
+        if not ours:
+            raise RefusedError(f"No log was taken for {self.unit}, so --failed was not applied.")
+        last, start = run_ids[ours[-1]], ours[-1] + 1
+        begun = [life for life in history.lives if life.stints and life.stints[0].start <= start]
+        life = begun[-1] if begun else history.lives[0]
+        ending, entry = life.ended_by, Entry(action="fail", run_id=last)
+        if ending and not _is_in_a_life(history, last):
+            entry = replace(entry, supersedes=ending.entry_id, text=ending.text)
+        elif ending and ending.action == "fail":
+            return f"{self.unit} was already marked as failed."
+        elif life.stints[-1].start > start:
+            raise RefusedError(
+                f"{self.unit} has runs after these logs, so --failed was not applied. If it did "
+                f"fail then, use `daq unit fail {self.unit} --run {last}`."
+            )
+        write_entry(self._store.root, self.unit, entry)
+        moved = " Its earlier end of life was moved there." if entry.supersedes else ""
+        return f"Marked {self.unit} as failed at the end of run {last}.{moved}"
+
+    def _already_stored(self, log: Log, run_id: str) -> tuple[str, Path, str, str] | None:
+        """The run's ID, path and unit, and what to tell the user."""
+        for listed in self._history.listing:
+            header, path = listed.run.header, listed.run.path
+            if listed.standing == "excluded" and header.run_id == run_id:
+                return run_id, path, self.unit, "It is excluded; see `daq unit show`."
+            if listed.standing in ("excluded", "moved"):
+                continue
+            if header.run_id in (run_id, log.exported_run_id):
+                return header.run_id, path, self.unit, "Nothing was added."
+            if log.source_sha256 and header.source_sha256 == log.source_sha256:
+                why = (
+                    "It was read otherwise then. To replace it, first `daq unit exclude` that run."
+                )
+                return header.run_id, path, self.unit, why
+        for path in self._known.get(run_id, ()):
+            owner = owner_of(self._store, path.parent.name, run_id)
+            if owner != self.unit:
+                why = f"If it is {self.unit}'s, run `daq unit move {run_id} {self.unit}`."
+                return run_id, path, owner, why
+        return None  # a damaged file of this unit is replaced
+
+    def _check_same_cycles(self, log: Log) -> None:
+        for run in self._history.runs if log.time_units == "cycle" else ():
+            held, new = self._store.records(run), log.records
+            _, held_rows, new_rows = np.intersect1d(held.time, new.time, return_indices=True)
+            if not all(
+                np.array_equal(values[held_rows], new.values[name][new_rows], equal_nan=True)
+                for name, values in held.values.items()
+                if name in new.values
+            ):
+                raise RefusedError(
+                    f"{self.unit} already has other values for these cycles, so this is another "
+                    "unit. Give it another ID, with --prefix or --unit."
+                )
+
+    def _check_alive(self, run: StoredRun) -> None:
+        if self._will_fail or not any(life.ended_by for life in self._history.lives):
+            return
+        run_id = run.header.run_id
+        history = work_out(replace(self._holdings, runs={**self._holdings.runs, run_id: run}))
+        if run in history.runs and not _is_in_a_life(history, run_id):
+            raise RefusedError(
+                f"It would follow the failure or retirement of {self.unit}. Place an older log "
+                "with --after or --started-at, move the failure here with --failed, or first "
+                f"run `daq unit overhaul {self.unit}`."
+            )
+
+    def _admit(self, log: Log, header: RunHeader, path: Path) -> list[str]:
+        run = _as_stored(log, header, path)
+        self._known[header.run_id] = [path]
+        self._holdings.runs[header.run_id] = run
+        self._history = work_out(self._holdings)
+        return [
+            f"Warning: it overlaps run {(one if other is run else other).header.run_id} in time. "
+            "If they are one run, `daq unit exclude` one of them."
+            for one, other in overlapping(self._history.runs)
+            if one is run or other is run
+        ]
+
+
+def _as_stored(log: Log, header: RunHeader, path: Path) -> StoredRun:
+    """Enough of a stored run to find its place. Its operating time has no part in that."""
+    return StoredRun(path, header, len(log.records.time), float(log.records.time[-1]), 0.0)
+
+
+def _is_in_a_life(history: UnitHistory, run_id: str) -> bool:
+    return any(each.run.header.run_id == run_id for life in history.lives for each in life.stints)
+
+
+def _run_id(log: Log) -> str:
+    """A hash of the values, whatever the order and the names of the columns."""
+    with ThreadPoolExecutor(4) as pool:
+        time, *channels = pool.map(_digest, [log.records.time, *log.records.values.values()])
+    values = time + b"".join(sorted(channels))
+    dated, undated = (
+        hashlib.sha256(values + date.encode()).hexdigest()[:16] for date in (log.own_date or "", "")
+    )
+    # An export states its start even where the log that it came from did not.
+    return undated if undated == log.exported_run_id else dated
+
+
+def _digest(values: Floats) -> bytes:
+    digest = hashlib.sha256()
+    for first in range(0, len(values), 1 << 15):
+        # Zero and NaN each have several bit patterns.
+        part = np.add(values[first : first + (1 << 15)], 0.0, dtype="<f8")
+        part[np.isnan(part)] = np.nan
+        digest.update(part.data)
+    return digest.digest()

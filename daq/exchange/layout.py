@@ -1,0 +1,199 @@
+"""Where a log's table begins, and how its cells are written, judged from its first lines."""
+
+import csv
+import functools
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from daq import units
+from daq.channels import MAX_CHANNELS
+from daq.errors import InputError
+from daq.exchange import cells
+from daq.exchange.dialects import NOTES_KEY, known_names
+
+SPACES = " "
+# Where two fit equally, the earlier is right: a comma is also a decimal mark.
+_SEPARATORS = ("\t", ";", "|", ",")
+_SAMPLE_ROWS = 60
+_MOST_TITLE_LINES = 500
+# Text, empty and time columns are not channels.
+_MAX_COLUMNS = 4 * MAX_CHANNELS
+_NOTHING, _DATUM, _WORDS = range(3)
+
+
+class Heading(NamedTuple):
+    """A column's `label` as written, the `key` of its name, and its `units` if they are stated."""
+
+    label: str
+    key: str
+    units: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The table's rows begin at line `first_line`, counted from 0, under the lines of `title`.
+
+    `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text.
+    """
+
+    separator: str
+    decimal: str | None
+    headings: list[Heading]
+    first_line: int
+    title: str
+    width: int
+    stamps: frozenset[int]
+    notes: frozenset[int]
+
+
+def heading_of(label: str, stated_units: str = "") -> Heading:
+    name, own_units = cells.split_label(label)
+    return Heading(label, cells.key_of(name), own_units or stated_units)
+
+
+def split_row(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
+        line = line.replace("\t", " ").strip()
+    if '"' not in line:
+        return line.split(None if separator == SPACES else separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"A row cannot be read ({error}).") from error
+
+
+def find_layout(block: bytes, decimal: str | None) -> Layout:
+    most = _MOST_TITLE_LINES + _SAMPLE_ROWS
+    lines = [line.decode() for line in block.split(b"\n", most)[:most]]
+    guess = max((_Guess(lines, each) for each in _SEPARATORS), key=lambda each: each.score)
+    if len(guess.columns) < 2:
+        guess = max(guess, _Guess(lines, SPACES), key=lambda each: each.score)
+    if not guess.columns:
+        cause = "has no rows of numbers" if block.strip() else "is empty"
+        raise InputError(f"It {cause}. Check that the export finished, and that it is a CSV table.")
+    header = guess.header()
+    first_line = 0 if header is None else header + 1
+    headings = [heading_of(f"column_{number + 1}") for number in range(guess.width)]
+    if header is not None:
+        headings, first_line = _headings(guess, header)
+    body = [guess.row(index) for index in guess.body]
+    # Several decimals in one cell are the likeliest to show which mark is which.
+    numerals = (cells.numeral(cell) for row in body for cell in row if not cell.isdigit())
+    return Layout(
+        guess.separator,
+        decimal or cells.decimal_mark(numerals),
+        headings,
+        first_line,
+        "\n".join(lines[: header or 0]),
+        guess.width,
+        frozenset(column for column in guess.columns if _are_stamps(body, column)),
+        frozenset(i for i, each in enumerate(headings) if re.fullmatch(NOTES_KEY, each.key)),
+    )
+
+
+def _are_stamps(body: list[list[str]], column: int) -> bool:
+    filled = [row[column] for row in body if column < len(row) and row[column].strip()]
+    return 2 * sum(map(cells.is_stamp, filled)) > len(filled)
+
+
+@functools.lru_cache(maxsize=4096)
+def _sort_of(cell: str) -> int:
+    if cells.is_missing(cell):
+        return _NOTHING
+    return _DATUM if len(cell) < 80 and (cells.numeral(cell) or cells.is_stamp(cell)) else _WORDS
+
+
+class _Guess:
+    """The table that the lines make if `separator` is theirs."""
+
+    def __init__(self, lines: list[str], separator: str) -> None:
+        self.separator, self._lines = separator, lines
+        self.row = functools.cache(self._row)
+        self.body: list[int] = []
+        for index in range(len(lines) - 1, -1, -1):
+            if not lines[index].startswith("#") and _DATUM in self._sorts(index):
+                self.body.append(index)
+            if len(self.body) == _SAMPLE_ROWS:
+                break
+        # The longer of two usual widths, since lines of title are short.
+        widths = Counter(len(self.row(index)) for index in self.body)
+        self.width = max(widths, key=lambda width: width * widths[width], default=0)
+        self.body = [index for index in self.body if 2 * len(self.row(index)) > self.width]
+        votes = Counter(pair for index in self.body for pair in enumerate(self._sorts(index)))
+        self.columns = [i for i in range(self.width) if votes[i, _DATUM] > votes[i, _WORDS]]
+        if not self.columns and self.body:
+            self.columns = [i for i in range(self.width) if votes[i, _DATUM]]
+        self._first_row = next((i for i in range(len(lines)) if self._is_data(i)), len(lines))
+        header = self.header()
+        named = self.width if header is None else len(self.row(header))
+        self.score = (
+            header is not None and named > 1,
+            sum(votes[i, _DATUM] for i in self.columns if i < named),
+        )
+
+    def header(self) -> int | None:
+        """Of the lines of names above the first row, the one that means the most."""
+        found = [index for index in range(self._first_row) if self._is_names(index)]
+        return max(found[-4:], key=self._meaning, default=None)
+
+    def is_units(self, index: int) -> bool:
+        filled = [cell.strip(" #") for cell in self.row(index) if not cells.is_missing(cell)]
+        known = sum(units.is_known(cell) or cell[:1] in "([" for cell in filled)
+        return self.is_above_rows(index) and 2 * known >= len(filled) > 0
+
+    def is_above_rows(self, index: int) -> bool:
+        return 0 <= index < self._first_row
+
+    def _row(self, index: int) -> list[str]:
+        row = split_row(self._lines[index], self.separator)
+        if len(row) > _MAX_COLUMNS and self.separator != SPACES:
+            raise InputError(f"It has {len(row)} columns, and a run has up to 256 channels.")
+        return row[:_MAX_COLUMNS]
+
+    def _sorts(self, index: int) -> list[int]:
+        return list(map(_sort_of, self.row(index)))
+
+    def _under_columns(self, index: int) -> Counter[int]:
+        sorts = self._sorts(index)
+        return Counter(sorts[column] for column in self.columns if column < len(sorts))
+
+    def _is_data(self, index: int) -> bool:
+        count = self._under_columns(index)
+        is_wide = 2 * len(self.row(index)) > self.width
+        return is_wide and count[_DATUM] > 2 * count[_WORDS] and self._lines[index][:1] != "#"
+
+    def _is_names(self, index: int) -> bool:
+        count = self._under_columns(index)
+        return 2 * count[_WORDS] >= len(self.columns) and count[_WORDS] > count[_DATUM]
+
+    def _meaning(self, index: int) -> tuple[int, bool, int, int]:
+        keys = [heading_of(cell).key for cell in self.row(index)]
+        return known_names(keys), not self.is_units(index), len(set(keys) - {""}), index
+
+
+def _headings(guess: _Guess, header: int) -> tuple[list[Heading], int]:
+    """The names, with the units that a line next to them states, and the line after both."""
+    labels = [cell.strip() for cell in guess.row(header)]
+    labels[0] = labels[0].lstrip("#% ")
+    if guess.separator == SPACES and not labels[0]:
+        del labels[0]
+    stated, first_line = [""] * len(labels), header + 1
+    for index in (header - 1, header + 1):
+        if not guess.is_above_rows(index):
+            continue
+        row, is_units = [cell.strip(" #") for cell in guess.row(index)], guess.is_units(index)
+        pairs = [cells.split_label(cell) for cell in row]
+        # Garmin's G3X names each column twice, and gives the units with one of the names.
+        is_twin = abs(len(row) - len(labels)) < 2 and 2 * sum(map(bool, row)) > len(labels)
+        if is_units or is_twin:
+            for column, (name, own_units) in enumerate(pairs[: len(labels)]):
+                found = own_units or (name if is_units and not cells.is_missing(name) else "")
+                stated[column] = stated[column] or found
+                labels[column] = labels[column] or ("" if is_units else row[column])
+            first_line = max(first_line, index + 1)
+    while labels and not labels[-1]:
+        labels.pop()
+    named = [label or f"column_{number}" for number, label in enumerate(labels, 1)]
+    return list(map(heading_of, named, stated)), first_line

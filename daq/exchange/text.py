@@ -1,0 +1,97 @@
+"""A log's text, in blocks of whole lines and within the stated limits."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+
+from daq.errors import InputError
+
+MAX_TEXT_BYTES = 4_000_000_000
+MAX_LINE_CHARS = 1_000_000
+BLOCK_CHARS = 1 << 22
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SAMPLE_BYTES = 1 << 20
+_MOST_LINES_IN_A_CELL = 50
+_NOT_TEXT = {
+    b"PK\3\4": "It is a workbook or a zip archive. Save the sheet as CSV, or unpack it.",
+    b"\xd0\xcf\x11\xe0": "It is an Excel workbook. Save the sheet as CSV.",
+    b"\x89HDF": "It is an HDF5 file. A run file joins a store by being copied into it.",
+    b"$U,": "It is a JPI download. Export each flight as CSV with JPI's software.",
+}
+
+
+def text_blocks(path: Path) -> Iterator[bytes]:
+    """The file as UTF-8 with `\\n` line ends. Each block ends with one."""
+    try:
+        with _open(path) as stream:
+            encoding = _encoding(stream.read(_SAMPLE_BYTES))
+            stream.seek(0)
+            text = io.TextIOWrapper(stream, encoding, errors="replace")
+            total = 0
+            while block := text.read(BLOCK_CHARS):
+                total += len(block)
+                _check_size(total)
+                yield _whole_rows(block, text)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"Its gzip data is damaged or cut short ({error}).") from error
+
+
+def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    size = path.stat().st_size
+    _check_size(size)
+    with path.open("rb") as file:
+        if file.read(2) != b"\x1f\x8b":
+            return path.open("rb")
+        file.seek(0)
+        with gzip.GzipFile(fileobj=file) as unpacked:
+            # What may be too long is measured first, so that its refusal needs no memory.
+            total = len(unpacked.read(8 * _SAMPLE_BYTES))
+            if total / file.tell() * size > MAX_TEXT_BYTES / 20:
+                while part := unpacked.read(_SAMPLE_BYTES):
+                    total += len(part)
+                    _check_size(total)
+    return gzip.GzipFile(path)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise InputError("It holds more than 4 GB of text, which is the limit. Split it.")
+
+
+def _encoding(sample: bytes) -> str:
+    for magic, advice in _NOT_TEXT.items():
+        if sample.startswith(magic):
+            raise InputError(advice)
+    if len(sample) == _SAMPLE_BYTES:
+        end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
+        sample = sample[: end + end % 2] if end > 0 else sample  # not within a character
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
+    # The library scores prose, and takes the symbols of units in valid UTF-8 for noise.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
+    if match is None:
+        raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _whole_rows(block: str, text: io.TextIOWrapper) -> bytes:
+    """`block`, with the rest of its last row, which a quoted cell may carry over more lines."""
+    block += text.readline(MAX_LINE_CHARS + 1)
+    quotes = block.count('"') if '"' in block else 0
+    for _ in range(_MOST_LINES_IN_A_CELL):
+        if quotes % 2 == 0:
+            break
+        line = text.readline(MAX_LINE_CHARS + 1)
+        block, quotes = block + line, quotes + line.count('"')
+    # A memory card pads an unfinished log with NULs, and DOS ends a file with Ctrl-Z.
+    block = block.replace("\0", "").replace("\x1a", "")
+    begin = 0
+    while len(block) - begin > MAX_LINE_CHARS:
+        begin = block.rfind("\n", begin, begin + MAX_LINE_CHARS + 1) + 1
+        if not begin:
+            raise InputError("It has a line of more than 1 MB, which is the limit. Is it a table?")
+    return (block if block.endswith("\n") else block + "\n").encode()

@@ -1,0 +1,256 @@
+"""Writing a unit's ledger: each function checks that its entry makes sense, and then adds it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from daq.channels import Role, check_name
+from daq.errors import InputError, RefusedError
+from daq.files import make_folder
+from daq.store.admission import check_header_fits, name_unit
+from daq.store.chronicle import is_earlier_hours, work_out
+from daq.store.history import UnitHistory
+from daq.store.ledger import Action, Entry, Ledger, utc_now, write_entry
+from daq.store.lookup import find_run, locate, own_run, owner_of
+from daq.store.moments import parse_end, parse_moment
+from daq.store.order import FIRST, started_s
+from daq.store.store import Store, moves_in_force
+
+
+class When(NamedTuple):
+    """The date `at`, or the end of `run`, or `offset` into it. With none of them, now."""
+
+    at: str | None = None
+    run: str | None = None
+    offset: float | None = None
+
+
+NOW = When()
+
+
+def add_unit(
+    store: Store,
+    unit: str,
+    *,
+    unit_type: str = "",
+    hours: float | None = None,
+    roles: Mapping[str, Role] | None = None,
+) -> tuple[str, list[str]]:
+    """Create a unit, or state more about one. Returns its spelling, and messages for the user."""
+    unit, messages = name_unit(store, unit)
+    entries = []
+    if unit_type or roles:
+        roles = {check_name(name): role for name, role in (roles or {}).items()}
+        entries.append(Entry(action="describe", unit_type=unit_type, roles=roles))
+    if hours is not None:
+        stated = next(filter(is_earlier_hours, store.ledger(unit).in_force()), None)
+        if stated and stated.hours != hours:
+            raise RefusedError(
+                f"{unit} already has {stated.hours:g} earlier hours. Change them with `daq unit "
+                f"correct {unit} {stated.entry_id} --hours H`, or add more with `daq unit hours`."
+            )
+        entries += [] if stated else [Entry(action="hours", hours=_checked(hours))]
+    make_folder(store.root / unit)
+    for entry in entries:
+        write_entry(store.root, unit, entry)
+    return unit, messages
+
+
+def enter(store: Store, unit: str, action: Action, when: When = NOW, **facts: Any) -> Entry:
+    """Add hours, a service, an overhaul, a failure or a retirement. `facts` are `Entry`'s."""
+    history = store.history(store.known_unit(unit), partial=True)
+    entry = Entry(action=action, **_place(store, history, action, when), **facts)
+    _checked(entry.hours)
+    ending = history.lives[-1].ended_by
+    if ending and when == NOW and action in ("service", "fail", "retire"):
+        may_follow = action == "fail" and ending.action == "retire"  # found at the teardown
+        if not may_follow:
+            raise RefusedError(
+                f"{history.unit} is already marked as {history.state} (entry {ending.entry_id}). "
+                "Use `daq unit overhaul` if it was rebuilt, or --at or --run for an earlier event."
+            )
+    _write_if_consistent(store, history, entry)
+    return entry
+
+
+def correct(
+    store: Store,
+    unit: str,
+    entry_id: str,
+    when: When = NOW,
+    *,
+    withdraw: bool = False,
+    **facts: Any,
+) -> Entry:
+    """Supersede an entry with one that has other `facts` or another place, or `withdraw` it."""
+    history = store.history(store.known_unit(unit), partial=True)
+    old, rivals = _latest_version(store.ledger(unit), history.unit, entry_id)
+    if old.action in ("move", "withdraw") and not (withdraw and rivals):
+        advice = "Use `daq unit move` again." if old.action == "move" else "Make a new entry."
+        raise RefusedError(f"Entry {old.entry_id} ({old.action}) cannot be corrected. {advice}")
+    allowed = {"describe": "unit_type", "hours": "hours", "fail": "outside"}.get(old.action)
+    if extra := sorted(facts.keys() - {"text", allowed}):
+        raise InputError(f"Entry {old.entry_id} ({old.action}) has no {extra[0]} to correct.")
+    if when != NOW and old.action in ("describe", "exclude"):
+        raise InputError(f"Entry {old.entry_id} ({old.action}) has no time to correct.")
+    if withdraw == (bool(facts) or when != NOW) and (withdraw or not rivals):
+        raise InputError("Give either the values to correct or --withdraw.")
+    entry = Entry(action="withdraw")
+    if not withdraw:
+        place = {} if when == NOW else _place(store, history, old.action, when)
+        entry = replace(old, entry_id=entry.entry_id, written_at=entry.written_at, **place, **facts)
+    _checked(entry.hours)
+    entry = replace(entry, supersedes=old.entry_id, settles=rivals)
+    _write_if_consistent(store, history, entry)
+    return entry
+
+
+def exclude_run(
+    store: Store, run: str, text: str = "", unit: str | None = None
+) -> tuple[str, Entry]:
+    """Leave a run, even a damaged one, out of its unit's age and of every model."""
+    is_named_by_place = ":" in run[2:] or bool(store.folders(run))
+    if is_named_by_place:
+        listed = find_run(store, run)
+        owner, run_id = listed.unit, listed.run.header.run_id
+    else:
+        run_id, homes = _lost_run(store, run) or locate(store, run)
+        owners = sorted({owner_of(store, home, run_id) for home in homes})
+        owners = [each for each in owners if unit is None or each == store.known_unit(unit)]
+        if len(owners) != 1:
+            raise InputError(f"Say with --unit which unit that holds run {run_id} is to lose it.")
+        owner = owners[0]
+    entries = store.ledger(owner).in_force()
+    if any(entry.action == "exclude" and entry.run_id == run_id for entry in entries):
+        raise RefusedError(f"Run {run_id} is already excluded from {owner}.")
+    entry = Entry(action="exclude", run_id=run_id, text=text)
+    write_entry(store.root, owner, entry)
+    return owner, entry
+
+
+def move_run(
+    store: Store, run: str, to_unit: str, after: str | None = None, text: str = ""
+) -> tuple[Entry, list[str]]:
+    """Give a run to another unit, or another place in its own. Its file stays where it is."""
+    listed = find_run(store, run)
+    header = listed.run.header
+    home = locate(store, header.run_id)[1]
+    to_unit, messages = name_unit(store, to_unit)
+    if to_unit == listed.unit and after is None:
+        raise RefusedError(f"Run {header.run_id} already belongs to {to_unit}.")
+    target = store.history(to_unit, partial=True)
+    check_header_fits(target, header)
+    from_unit = next(each for each in home if owner_of(store, each, header.run_id) == listed.unit)
+    if after not in (None, FIRST):
+        after = own_run(store, to_unit, after or "").run.header.run_id
+    elif after is None and header.started_at is None and to_unit.lower() != from_unit.lower():
+        after = target.runs[-1].header.run_id if target.runs else None
+    if after == header.run_id:
+        raise InputError("A run cannot be placed after itself.")
+    earlier = moves_in_force(store.ledger(from_unit), from_unit).get(header.run_id)
+    entry = Entry(
+        action="move",
+        run_id=header.run_id,
+        from_unit=from_unit,
+        to_unit=to_unit,
+        after=after or "",
+        text=text,
+        supersedes=earlier.entry_id if earlier else "",
+        settles=[
+            each.entry_id for each in _moves_of(store, from_unit, header.run_id) if each != earlier
+        ],
+    )
+    # The copy that decides comes last, so that an interruption changes nothing.
+    for unit in (*({to_unit, listed.unit} - {from_unit}), from_unit):
+        write_entry(store.root, unit, entry)
+    source = store.history(listed.unit, partial=True)
+    messages += [
+        f"Entry {placed.entry.entry_id} ({placed.entry.action}) was placed at this run, and stays "
+        f"with {source.unit}. If it is {to_unit}'s, withdraw it and enter it there."
+        for placed in source.entries
+        if placed.entry.run_id == header.run_id and source.unit != to_unit
+    ]
+    return entry, messages + store.history(to_unit, partial=True).conflicts
+
+
+def _lost_run(store: Store, run_id: str) -> tuple[str, list[str]] | None:
+    """A run whose file is gone, with the units whose other runs or ledgers still name it."""
+    if run_id in store.run_paths():
+        return None
+    units = [
+        holdings.unit
+        for holdings in map(store.holdings, store.units())
+        if run_id in holdings.damaged_runs
+        or any(run.header.previous_run_id == run_id for run in holdings.runs.values())
+    ]
+    return (run_id, units) if units and run_id != FIRST else None
+
+
+def _moves_of(store: Store, home: str, run_id: str) -> list[Entry]:
+    latest = (entry for rivals in store.ledger(home).latest_versions() for entry in rivals)
+    return [entry for entry in latest if entry.action == "move" and entry.run_id == run_id]
+
+
+def _checked(hours: float) -> float:
+    if not 0 <= hours < math.inf:
+        raise InputError(f"{hours:g} is not a number of hours.")
+    return hours
+
+
+def _place(store: Store, history: UnitHistory, action: Action, when: When) -> dict[str, Any]:
+    if when.at is not None:
+        if when.run is not None or when.offset is not None:
+            raise InputError("Give either --at, or --run and --offset.")
+        return {"run_id": "", "offset": None, "at": _date(history, action, when.at)}
+    if when == NOW:
+        run_id = history.runs[-1].header.run_id if history.runs else ""
+        return {"run_id": run_id, "offset": None, "at": utc_now()}
+    run = own_run(store, history.unit, when.run or "last").run
+    if when.offset is not None and not 0 <= when.offset <= run.last_time:
+        raise InputError(
+            f"--offset {when.offset:g} is outside run {run.header.run_id}, which ends at "
+            f"{run.last_time:g} {run.header.time_units}."
+        )
+    return {"run_id": run.header.run_id, "offset": when.offset, "at": None}
+
+
+def _date(history: UnitHistory, action: Action, text: str) -> str:
+    """A bare date means the end of that day, unless the unit may have run after the event."""
+    begin, end = parse_moment(text, "--at"), parse_end(text, "--at")
+    dates_s = [date_s for run in history.runs if (date_s := started_s(run)) is not None]
+    if history.runs and not dates_s:
+        raise InputError(f"The runs of {history.unit} have no dates. Place the entry with --run.")
+    ran = any(begin.timestamp() <= date_s < end.timestamp() for date_s in dates_s)
+    if ran and action in ("service", "overhaul"):
+        raise InputError(f"{history.unit} ran on {text}. Give the time of day too, or use --run.")
+    return end.isoformat()
+
+
+def _latest_version(ledger: Ledger, unit: str, prefix: str) -> tuple[Entry, list[str]]:
+    """The entry, and the IDs of any rival versions of it."""
+    found = [entry for entry in ledger.entries if prefix and entry.entry_id.startswith(prefix)]
+    if len(found) != 1:
+        raise InputError(
+            f"{unit} has {len(found) or 'no'} entries {prefix!r}. See `daq unit show {unit}`."
+        )
+    for rivals in ledger.latest_versions():
+        if found[0] in rivals:
+            return found[0], [each.entry_id for each in rivals if each != found[0]]
+    raise RefusedError(f"Entry {prefix} has been superseded. See `daq unit show {unit}`.")
+
+
+def _write_if_consistent(store: Store, history: UnitHistory, entry: Entry) -> None:
+    """A second failure in one life is refused; a first that later runs follow is only reported."""
+    holdings = store.holdings(history.unit)
+    ledger = Ledger([*holdings.ledger.entries, entry], [])
+    placed = work_out(replace(holdings, ledger=ledger)).entries
+    life = next((each.life for each in placed if each.entry == entry), None)
+    failures = [each.entry for each in placed if each.life == life and each.entry.action == "fail"]
+    if entry.action == "fail" and len(failures) > 1 and not entry.supersedes:
+        other = next(each for each in failures if each != entry)
+        raise RefusedError(
+            f"That life of {history.unit} already ends in a failure. Change it with "
+            f"`daq unit correct {history.unit} {other.entry_id}`."
+        )
+    write_entry(store.root, history.unit, entry)

@@ -1,0 +1,163 @@
+"""Finding the runs, channels and records that a user means."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from daq.channels import Channel
+from daq.errors import InputError, StoreError
+from daq.store import spool
+from daq.store.header import StoredRun
+from daq.store.history import ListedRun
+from daq.store.index import SUFFIX, named_run_id
+from daq.store.moments import parse_end, parse_moment
+from daq.store.order import started_s
+from daq.store.store import Store, moves_in_force, reader_of
+
+_SHORTEST_PREFIX = 4
+_FORMS = "Name a run by its ID, its file, UNIT:START or UNIT:last; `daq runs` lists them."
+
+
+def find_run(store: Store, spec: str | Path, *, unit: str | None = None) -> ListedRun:
+    """The run with this file, ID or start of an ID, or at `UNIT:START` or `UNIT:last`.
+
+    A bare unit means its last run. Where a `unit` is given, so does a bare start number.
+    """
+    spec, path = str(spec), Path(spec)
+    if path.suffix in (SUFFIX, spool.SUFFIX) and path.is_file():
+        return _at_path(store, path)
+    name, colon, start = spec.rpartition(":")
+    if unit and (spec == "last" or (spec.isdigit() and len(spec) < _SHORTEST_PREFIX)):
+        return _at_start(store, unit, spec)
+    if colon and path.suffix != SUFFIX:
+        return _at_start(store, name, start)
+    if store.folders(spec):
+        return _at_start(store, spec, "last")
+    run_id, homes = locate(store, spec)
+    owners = [owner_of(store, home, run_id) for home in homes]
+    return _listed(store, unit if unit in owners else owners[0], run_id)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFilter:
+    """Which runs to list. `since` and `until` are dates, and leave out undated runs."""
+
+    unit: str | None = None
+    unit_type: str | None = None
+    kind: str | None = None
+    origin: str | None = None
+    end_reason: str | None = None
+    since: str | None = None
+    until: str | None = None
+    with_excluded: bool = False
+
+
+def list_runs(store: Store, wanted: RunFilter) -> tuple[list[ListedRun], list[str]]:
+    """The runs by unit and in the order of its life, and a message for each unreadable file."""
+    units = store.units() if wanted.unit is None else [store.known_unit(wanted.unit)]
+    histories = [store.history(unit, partial=True) for unit in units]
+    hidden = ("moved",) if wanted.with_excluded else ("moved", "excluded")
+    runs = [
+        listed
+        for history in histories
+        if wanted.unit_type in (None, history.unit_type)
+        for listed in history.listing
+        if listed.standing not in hidden
+    ]
+    for name in ("kind", "origin", "end_reason"):
+        if (value := getattr(wanted, name)) is not None:
+            runs = [each for each in runs if getattr(each.run.header, name) == value]
+    if wanted.since or wanted.until:
+        since_s = parse_moment(wanted.since, "--since").timestamp() if wanted.since else -math.inf
+        until_s = parse_end(wanted.until, "--until").timestamp() if wanted.until else math.inf
+        dated = ((started_s(each.run), each) for each in runs)
+        runs = [each for at_s, each in dated if at_s is not None and since_s <= at_s <= until_s]
+    return runs, list(dict.fromkeys(why for history in histories for why in history.damaged))
+
+
+def own_run(store: Store, unit: str, spec: str) -> ListedRun:
+    listed = find_run(store, spec, unit=unit)
+    if listed.unit != unit:
+        raise InputError(f"Run {spec} belongs to {listed.unit}, and not to {unit}.")
+    return listed
+
+
+def locate(store: Store, spec: str) -> tuple[str, list[str]]:
+    """A run's whole ID, and the units under which it is kept. Its file need not be readable."""
+    wanted = Path(spec).name.lower()
+    if "-" in wanted:
+        wanted = named_run_id(wanted)
+    wanted = wanted.removesuffix(spool.SUFFIX)
+    homes = {
+        run_id: [path.parent.name for path in paths] for run_id, paths in store.run_paths().items()
+    }
+    for path in spool.spool_paths(store.root):
+        if path.stem.startswith(wanted) and path.stem not in homes:
+            homes[path.stem] = [reader_of(path).read_header(path).header.recorded_unit]
+    found = [run_id for run_id in homes if run_id.lower() == wanted]
+    if not found and len(wanted) >= _SHORTEST_PREFIX:
+        found = [run_id for run_id in homes if run_id.lower().startswith(wanted)]
+    if len(found) > 1:
+        raise InputError(f"{spec} begins several run IDs: {', '.join(found[:4])}. Give more of it.")
+    if not found:
+        raise InputError(f"{store.root} has no run {spec!r}. {_FORMS}")
+    return found[0], homes[found[0]]
+
+
+def owner_of(store: Store, home: str, run_id: str) -> str:
+    """The unit to which a run kept under `home` belongs."""
+    move = moves_in_force(store.ledger(home), home).get(run_id)
+    owner = move.to_unit if move else home
+    return store.known_unit(owner) if store.folders(owner) else owner
+
+
+def chosen_channels(channels: Sequence[Channel], names: Sequence[str]) -> Sequence[Channel]:
+    by_name = {channel.name: channel for channel in channels}
+    if unknown := [name for name in names if name not in by_name]:
+        raise InputError(f"There is no channel {unknown[0]!r}. Choose from: {', '.join(by_name)}.")
+    return [by_name[name] for name in dict.fromkeys(names or by_name)]
+
+
+def rows_between(store: Store, run: StoredRun, begin: float | None, end: float | None) -> slice:
+    if begin is None and end is None:
+        return slice(None)
+    time = store.records(run, ()).time
+    first = 0 if begin is None else int(time.searchsorted(begin))
+    stop = len(time) if end is None else int(time.searchsorted(end, "right"))
+    if first >= stop:
+        raise InputError(
+            f"Run {run.header.run_id} has no record in that range. "
+            f"It ends at {run.last_time:g} {run.header.time_units}."
+        )
+    return slice(first, stop)
+
+
+def _at_path(store: Store, path: Path) -> ListedRun:
+    run = reader_of(path).read_header(path)
+    if path.resolve().parent.parent == store.root.resolve():
+        home = path.resolve().parent.name
+        home = run.header.recorded_unit if home == spool.FOLDER else home
+        if store.folders(home):
+            owner = owner_of(store, home, run.header.run_id)
+            return _listed(store, owner, run.header.run_id)._replace(run=run)
+    return ListedRun(run, run.header.recorded_unit, "counted", None)
+
+
+def _at_start(store: Store, unit: str, start: str) -> ListedRun:
+    history = store.history(store.known_unit(unit), partial=start == "last")
+    counted = [listed for listed in history.listing if listed.start]
+    if start == "last" and (runs := counted or history.listing):
+        return runs[-1]
+    if start.isdecimal() and 1 <= int(start) <= len(counted):
+        return counted[int(start) - 1]
+    raise InputError(f"{history.unit} has {len(counted)} start(s), and none is {start!r}. {_FORMS}")
+
+
+def _listed(store: Store, unit: str, run_id: str) -> ListedRun:
+    history = store.history(unit, partial=True)
+    for listed in history.listing:
+        if listed.run.header.run_id == run_id:
+            return listed
+    why = store.holdings(unit).damaged_runs.get(run_id)
+    raise StoreError(why or f"Run {run_id} is not where its name says. Run `daq verify`.")

@@ -1,0 +1,77 @@
+"""What each channel of a run held, and how much of it can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.channels import Channel, Quality
+from daq.store.header import StoredRun
+from daq.store.records import Records
+from daq.store.store import Store
+
+# A longer step between records than this many usual ones is a gap.
+_GAP_STEPS = 3
+_VALUES_AT_ONCE = 1 << 23
+
+
+@dataclass(frozen=True)
+class ChannelStatistics:
+    """The figures are over the `valid` records, and NaN without any. `flags` counts records."""
+
+    name: str
+    units: str
+    role: str
+    label: str
+    valid: int
+    min: float
+    mean: float
+    max: float
+    std: float
+    flags: dict[str, int]
+
+
+@dataclass(frozen=True)
+class RunStatistics:
+    channels: list[ChannelStatistics]
+    gaps: int
+    longest_step: float
+    repeated_times: int
+
+
+def run_statistics(store: Store, run: StoredRun) -> RunStatistics:
+    channels = []
+    for some in channel_groups(run, run.header.channels):
+        records = store.records(run, [channel.name for channel in some])
+        channels += [_of_channel(channel, records) for channel in some]
+    steps = np.diff(store.records(run, ()).time)
+    forward = steps[steps > 0]
+    usual = np.median(forward) if len(forward) else 0.0
+    return RunStatistics(
+        channels,
+        int(np.count_nonzero(steps > _GAP_STEPS * usual)),
+        float(steps.max(initial=0)),
+        len(steps) - len(forward),
+    )
+
+
+def channel_groups(run: StoredRun, channels: Sequence[Channel]) -> list[Sequence[Channel]]:
+    """As many channels at a time as can be read in little memory."""
+    size = max(1, _VALUES_AT_ONCE // max(1, run.records))
+    return [channels[first : first + size] for first in range(0, len(channels), size)]
+
+
+def _of_channel(channel: Channel, records: Records) -> ChannelStatistics:
+    values, flags = records.values[channel.name], records.flags(channel.name)
+    valid = values[~np.isnan(values)].astype(np.float64, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        figures = (
+            [valid.min(), valid.mean(), valid.max(), valid.std()] if len(valid) else [np.nan] * 4
+        )
+    raised = flags[flags != 0]
+    counts = {
+        str(flag.name).lower(): int(np.count_nonzero(raised & flag.value)) for flag in Quality
+    }
+    low, mean, high, std = map(float, figures)
+    counts = {name: count for name, count in counts.items() if count}
+    return ChannelStatistics(*channel, len(valid), low, mean, high, std, counts)

@@ -1,0 +1,142 @@
+"""Checking a whole store: every value against its checksum, and every history for conflicts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from daq.errors import InputError, StoreError
+from daq.files import PARTIAL_SUFFIX
+from daq.store import spool
+from daq.store.header import StoredRun
+from daq.store.history import UnitHistory
+from daq.store.index import SUFFIX
+from daq.store.order import FIRST, overlapping
+from daq.store.run_reader import check_run
+from daq.store.store import Store
+
+# HDF5 serves one thread at a time, and starting a process costs as much as this many files.
+_FILES_PER_PROCESS = 100
+
+
+@dataclass
+class Verdict:
+    """`problems` need a person. `notes` are harmless."""
+
+    units: int = 0
+    runs: int = 0
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def verify_store(store: Store) -> Verdict:
+    """Nothing is repaired or removed."""
+    if not store.root.is_dir():
+        raise InputError(f"There is no store at {store.root}. Name one with --store.")
+    histories = [store.history(unit, partial=True) for unit in store.units()]
+    paths = store.run_paths()
+    verdict = Verdict(len(histories), len(paths))
+    listed = [each for history in histories for each in history.listing]
+    excluded = {
+        entry.run_id
+        for history in histories
+        for entry in store.ledger(history.unit).in_force()
+        if entry.action == "exclude"
+    }
+    files = [(run_id, path) for run_id, copies in paths.items() for path in copies]
+    fingerprints: dict[str, dict[str, Path]] = {}
+    for (run_id, path), found in zip(files, _check_all([path for _, path in files]), strict=True):
+        if isinstance(found, StoreError):
+            (verdict.notes if run_id in excluded else verdict.problems).append(str(found))
+        else:
+            fingerprints.setdefault(found[0], {}).setdefault(found[1], path)
+    for run_id, versions in fingerprints.items():
+        if len(versions) > 1:
+            verdict.problems.append(
+                f"Run {run_id} has different values in "
+                f"{' and '.join(map(str, versions.values()))}. Take the wrong one out of the store."
+            )
+    known = paths.keys() | {each.run.header.run_id for each in listed} | excluded | {"", FIRST}
+    for history in histories:
+        verdict.problems += [*history.damaged, *history.conflicts, *_conflicts(history, known)]
+    verdict.problems += [*_shared_runs(histories), *_strays(store)]
+    verdict.problems = list(dict.fromkeys(verdict.problems))
+    verdict.notes += _notes(store, [each.run for each in listed])
+    return verdict
+
+
+def _check_all(paths: list[Path]) -> list[tuple[str, str] | StoreError]:
+    processes = min(os.cpu_count() or 1, len(paths) // _FILES_PER_PROCESS)
+    if processes < 2:
+        return list(map(_check, paths))
+    with ProcessPoolExecutor(processes) as pool:
+        return list(pool.map(_check, paths, chunksize=16))
+
+
+def _check(path: Path) -> tuple[str, str] | StoreError:
+    try:
+        return check_run(path)
+    except StoreError as error:
+        return error
+
+
+def _conflicts(history: UnitHistory, known: set[str]) -> Iterator[str]:
+    unit = history.unit
+    for listed in history.listing:
+        header = listed.run.header
+        if header.previous_run_id not in known and listed.standing == "counted":
+            yield (
+                f"{unit}: run {header.run_id} follows run {header.previous_run_id}, which is not "
+                "in the store. Copy it in. If it is lost, use `daq unit exclude` and `hours`."
+            )
+        if listed.standing == "simulated":
+            yield (
+                f"{unit}: run {header.run_id} is simulated and the unit is real, so it does not "
+                "count. Use `daq unit move` or `daq unit exclude`."
+            )
+    for one, other in overlapping(history.runs):
+        yield (
+            f"{unit}: runs {one.header.run_id} and {other.header.run_id} overlap in time, and "
+            "both add age. Use `daq unit move` or `daq unit exclude`."
+        )
+    kinds = Counter(run.header.kind for run in history.runs if run.header.kind)
+    if len(kinds) > 1:
+        yield f"{unit} has runs of kinds {' and '.join(kinds)}. Use `daq unit move`."
+
+
+def _shared_runs(histories: list[UnitHistory]) -> Iterator[str]:
+    counted = sorted((run.header.run_id, each.unit) for each in histories for run in each.runs)
+    for (run_id, unit), (next_id, next_unit) in pairwise(counted):
+        if run_id == next_id:
+            yield (
+                f"Run {run_id} counts for both {unit} and {next_unit}. Take it from one with "
+                f"`daq unit exclude {run_id} --unit ID`."
+            )
+
+
+def _notes(store: Store, runs: list[StoredRun]) -> Iterator[str]:
+    for run in runs:
+        if run.path.suffix == spool.SUFFIX and run.header.end_reason != "running":
+            yield f"Run {run.header.run_id} is not sealed yet. `daq serve` or `daq seal` does it."
+    for unit in store.units():
+        folders = store.folders(unit)
+        if len(folders) > 1:
+            yield f"{' and '.join(each.name for each in folders)} are read as one unit."
+        for path in (path for folder in folders for path in folder.rglob(f"*{PARTIAL_SUFFIX}")):
+            yield f"{path} is an unfinished write. Delete it when nothing is writing."
+
+
+def _strays(store: Store) -> Iterator[str]:
+    """Run files that a copy has put where no unit has them."""
+    homes = {folder for unit in store.units() for folder in store.folders(unit)}
+    for folder, members, names in os.walk(store.root):
+        members[:] = [name for name in members if not name.startswith(".")]
+        count = sum(name.endswith(SUFFIX) and not name.startswith(".") for name in names)
+        if count and Path(folder) not in homes:
+            yield (
+                f"{folder} holds {count} run file(s), but is not a unit's folder, so they do not "
+                "count. Copy a store's contents, and not the store itself, into this one."
+            )
