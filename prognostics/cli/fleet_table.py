@@ -1,6 +1,6 @@
 """The fleet's answers as a table for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import click
 
@@ -10,47 +10,64 @@ from prognostics.decision.predictor import Predictor
 from prognostics.decision.summary import NO_FAILURE, interval_promise
 
 
-def print_fleet(predictor: Predictor, answers: Sequence[Answer], mission: float | None) -> None:
+def print_fleet(
+    predictor: Predictor,
+    answers: Sequence[Answer],
+    mission: float | None,
+    truth: Mapping[str, float] | None = None,
+) -> None:
+    """`truth` is each unit's true remaining life, which only a simulation knows."""
     if not answers:
         click.echo("Every unit in the store has failed, so there is none to predict.")
         return
-    header = ["unit", "age", "health", "life left", "90% interval"]
-    header += [f"lasts {mission:g}"] if mission else []
-    rows = [[*header, "sensors behind it"], *(_row(answer, bool(mission)) for answer in answers)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for (unit, *figures, sensors), notes in zip(
-        rows, [[], *(a.notes for a in answers)], strict=True
-    ):
-        cells = [unit.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sensors]
-        lines += ["  ".join(cells).rstrip(), *(f"    {printable(note)}" for note in notes)]
+    figures: dict[str, Callable[[Answer], str]] = {
+        "age": lambda answer: _life(answer.age),
+        "health": lambda answer: "-" if answer.health is None else f"{answer.health:.2f}",
+        "life left": _life_left,
+        "90% interval": _interval,
+    }
+    if truth:
+        figures["true life left"] = lambda answer: _life(truth[answer.unit])
+    if mission:
+        figures[f"lasts {mission:g}"] = _chance
+    names = ["unit", *(each.unit + " (out of service)" * (not each.in_service) for each in answers)]
+    columns = [_padded(names, str.ljust)]
+    columns += [_padded([title, *map(cell, answers)], str.rjust) for title, cell in figures.items()]
+    columns.append(["sensors behind it", *(", ".join(each.sensors) for each in answers)])
+    header, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    shown = [header]
+    for line, answer in zip(lines, answers, strict=True):
+        shown += [line, *(f"    {printable(note)}" for note in answer.notes)]
     origin = " All figures are from simulated data." * predictor.sort.simulated
-    lines += ["", f"Ages and lives are in {predictor.sort.life_unit}.{origin}"]
-    lines.append(interval_promise(predictor.blend.calibration) if predictor.blend else NO_FAILURE)
+    shown += ["", f"Ages and lives are in {predictor.sort.life_unit}.{origin}"]
+    shown.append(interval_promise(predictor.blend.calibration) if predictor.blend else NO_FAILURE)
     if predictor.validation and not predictor.validation.beats_baseline:
-        lines.append("On held-out units, this model did no better than age alone.")
-    click.echo("\n".join(lines))
+        shown.append("On held-out units, this model did no better than age alone.")
+    click.echo("\n".join(shown))
 
 
-def _row(answer: Answer, with_mission: bool) -> list[str]:
-    def life(value: float | None) -> str:
-        capped = value is not None and value == answer.rul_cap
-        return (
-            "-"
-            if value is None
-            else f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}{'+' * capped}"
-        )
+def _padded(cells: list[str], pad: Callable[[str, int], str]) -> list[str]:
+    width = max(map(len, cells))
+    return [pad(cell, width) for cell in cells]
 
-    left = life(answer.rul)
+
+def _life(value: float | None, cap: float | None = None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{(value < 100) + (value < 10)}f}" + "+" * (value == cap)
+
+
+def _life_left(answer: Answer) -> str:
     if answer.extrapolated_time_to_limit is not None:
-        left = f"~{life(answer.extrapolated_time_to_limit)} to limit"
+        return f"~{_life(answer.extrapolated_time_to_limit)} to limit"
+    return _life(answer.rul, answer.rul_cap)
+
+
+def _interval(answer: Answer) -> str:
+    ends = (_life(end, answer.rul_cap) for end in (answer.lower, answer.upper))
+    return "-" if answer.lower is None else " to ".join(ends)
+
+
+def _chance(answer: Answer) -> str:
     chance = answer.mission_probability
-    return [
-        answer.unit + " (out of service)" * (not answer.in_service),
-        life(answer.age).rstrip("+"),
-        "-" if answer.health is None else f"{answer.health:.2f}",
-        left,
-        "-" if answer.lower is None else f"{life(answer.lower)} to {life(answer.upper)}",
-        *(["-" if chance is None else f"{min(max(chance, 0.01), 0.99):.0%}"] * with_mission),
-        ", ".join(answer.sensors),
-    ]
+    return "-" if chance is None else f"{min(max(chance, 0.01), 0.99):.0%}"

@@ -1,5 +1,6 @@
 """Training a predictor, in the way that suits the number of failures."""
 
+import importlib.util
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +22,7 @@ from prognostics.lives.fleet import Sort, check_alike
 from prognostics.lives.life import Life
 from prognostics.lives.splits import failed_units
 from prognostics.models.fitting import Progress
-from prognostics.models.names import BASELINE, members_of
+from prognostics.models.names import BASELINE, members_of, needs_torch
 
 _EXPLAINED_LIVES = 24
 
@@ -36,6 +37,8 @@ def train(
     check_alike(lives)
     if path and not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} to write the model in.")
+    if needs_torch(recipe.model) and failed_units(lives) and not importlib.util.find_spec("torch"):
+        raise ModuleNotFoundError(name="torch")  # now, and not from a worker a minute later
     folder = path and path.with_name(f".{path.name}.training")
     names = list(dict.fromkeys([*members_of(recipe.model), BASELINE]))
     predictor = predictor_of(

@@ -24,3 +24,8 @@ MODEL_NAMES = (ENSEMBLE, *(name for name in FAMILIES if name != PAPER))
 
 def members_of(model: str) -> tuple[str, ...]:
     return ("transformer", "rulen-x") if model == ENSEMBLE else (model,)
+
+
+def needs_torch(model: str) -> bool:
+    """To train. No model needs it to predict."""
+    return any(name in (*_NETWORKS, PAPER) for name in members_of(model))
