@@ -3,6 +3,8 @@
 Each takes the truth first. An estimate above the truth is late: the unit fails before it is due.
 """
 
+import math
+
 import numpy as np
 
 from daq.store.records import Floats
@@ -18,7 +20,7 @@ def unit_weights(unit: np.ndarray) -> Floats:
 
 
 def rmse(truth: Floats, predicted: Floats, weights: Floats | None = None) -> float:
-    return _mean(np.square(predicted - truth), weights) ** 0.5
+    return math.sqrt(_mean(np.square(predicted - truth), weights))
 
 
 def mae(truth: Floats, predicted: Floats, weights: Floats | None = None) -> float:

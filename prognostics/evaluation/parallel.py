@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -49,11 +50,11 @@ def _on_cluster(client: Any, lives: object, tasks: Sequence[Task]) -> Iterator[t
 
     futures = [client.submit(_run, i, task, lives, pure=False) for i, task in enumerate(tasks)]
     try:
-        for future in as_completed(futures):
+        for future in as_completed(futures, client.loop):
             yield future.result()
-    except (KilledWorker, OSError) as error:
+    except (CancelledError, KilledWorker, OSError) as error:
         raise DeviceError(
-            f"The cluster could not finish ({error}). Check its workers' memory and logs, then "
+            f"The cluster could not finish ({error}). Check the scheduler and workers, then "
             "run the same command again: finished fits are kept."
         ) from error
 

@@ -20,10 +20,20 @@ _HEADINGS = {
     "auc": "AUC",
     "ibs": "IBS",
     "p_value": "p",
+    "by_weibull": "Availability, Weibull",
     "pinball_05": "Pinball 0.05",
     "pinball_95": "Pinball 0.95",
 }
-_SHARES = {"coverage", "predicted", "observed", "survival", "availability", "warned", "too_soon"}
+_SHARES = {
+    "coverage",
+    "predicted",
+    "observed",
+    "survival",
+    "availability",
+    "by_weibull",
+    "warned",
+    "too_soon",
+}
 
 
 @dataclass
@@ -54,6 +64,10 @@ class Table:
     @property
     def text_columns(self) -> set[str]:
         return {name for row in self.rows for name, cell in row.items() if isinstance(cell, str)}
+
+    @property
+    def ranged_columns(self) -> set[str]:
+        return {name for row in self.rows for name, cell in row.items() if _ends(name, cell)}
 
     def cells(self) -> list[list[tuple[str, str]]]:
         """Each cell's text, and its interval's."""
@@ -90,6 +104,6 @@ def _shown(column: str, cell: Cell) -> str:
 
 
 def _ends(column: str, cell: Cell) -> str:
-    if isinstance(cell, Measured) and math.isfinite(cell.low):
+    if isinstance(cell, Measured) and cell.low < cell.high:
         return f"{_shown(column, cell.low)} to {_shown(column, cell.high)}"
     return ""

@@ -32,10 +32,10 @@ class Chart:
     left, right, top, bottom = 36, 392, 8, 106
 
     def x(self, age: Floats | float) -> Floats:
-        return np.round(self.left + np.divide(age, self.oldest) * (self.right - self.left), 1)
+        return np.round(self.left + np.asarray(age) / self.oldest * (self.right - self.left), 1)
 
     def y(self, value: Floats | float) -> Floats:
-        share = np.clip(np.divide(value, self.highest), 0, 1)
+        share = np.clip(np.asarray(value) / self.highest, 0, 1)
         return np.round(self.bottom - share * (self.bottom - self.top), 1)
 
     def line(self, age: Floats, values: Floats) -> str:

@@ -19,16 +19,16 @@ class Verdict:
     meaning: str
 
 
-TAKE_OFF = Verdict("Take off", "bad", "expected to fail within the mission")
-AT_RISK = Verdict("At risk", "warn", "the interval reaches into the mission")
+REMOVE = Verdict("Remove", "bad", "expected to fail on the mission")
+AT_RISK = Verdict("At risk", "warn", "it might fail on the mission")
 NO_ANSWER = Verdict("No answer", "unknown", "the data do not support one")
-CLEARED = Verdict("Can finish", "good", "the whole interval lies beyond the mission")
-BY_LIFE = (TAKE_OFF, AT_RISK, NO_ANSWER, CLEARED)
+CLEARED = Verdict("Can finish", "good", "the interval clears the mission")
+BY_LIFE = (REMOVE, AT_RISK, NO_ANSWER, CLEARED)
 AT_LIMIT = Verdict("At limit", "bad", "health has reached its limit")
 WARNING = Verdict("Warning", "warn", "health is declining")
-NO_DECLINE = Verdict("No decline", "good", "the sensors read as when new")
-BY_HEALTH = (AT_LIMIT, WARNING, NO_ANSWER, NO_DECLINE)
-_OF_STATUS = {"at limit": AT_LIMIT, "warning": WARNING, "drifting": WARNING, "healthy": NO_DECLINE}
+HEALTHY = Verdict("Healthy", "good", "steady, and above the warning level")
+BY_HEALTH = (AT_LIMIT, WARNING, NO_ANSWER, HEALTHY)
+_OF_STATUS = {"at limit": AT_LIMIT, "warning": WARNING, "drifting": WARNING, "healthy": HEALTHY}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Decision:
         if answer.rul is None:
             return NO_ANSWER
         if answer.rul < self.mission:
-            return TAKE_OFF
+            return REMOVE
         return AT_RISK if answer.falls_short_of(self.mission) else CLEARED
 
     def units(self, verdict: Verdict) -> list[str]:
@@ -70,7 +70,7 @@ class Decision:
                 return f"Inspect {_listed(worst + doubtful)}: health is declining."
             if unknown:
                 return f"The health of {_listed(unknown)} cannot be judged yet."
-            return "No unit in service shows a decline in health."
+            return "Every unit in service is healthy."
         span = f"{self.mission:g} {self.answers[0].life_unit}"
         if short := worst + doubtful + unknown:
             return f"Do not count on {_listed(short)} for another {span}."

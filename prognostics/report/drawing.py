@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -14,20 +14,18 @@ from matplotlib.figure import Figure
 
 from prognostics.report.page import Plot
 
-BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
-    "#1f5fa8", "#d9822b", "#1d7a55", "#b3261e", "#7a52a3", "#8a94a0", "#1c2530",
-)  # fmt: skip
+BLUE, ORANGE, RED, GREY, INK = "#1f5fa8", "#d9822b", "#b3261e", "#8a94a0", "#1c2530"
 P = ParamSpec("P")
 Drawn = tuple[Figure, str, str]  # with its title and its note
 
 _WIDTH_IN = 9.0
 _MOST_DOTS = 900
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "axes.edgecolor": "#c3cad2",
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.labelcolor": "#4c5866",
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, PURPLE, RED, GREY]),
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE]})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",

@@ -94,7 +94,7 @@ def _understood(predictor: Predictor, lives: Sequence[Life]) -> list[Life]:
 def _ledger_notes(histories: dict[str, UnitHistory], life: Life) -> list[str]:
     history = histories[life.unit]
     return [
-        f"{placed.entry.action.capitalize()} at {number(placed.age)}: {placed.entry.text}"
+        f"{placed.entry.text} ({placed.entry.action} at {number(placed.age)})"
         for placed in history.entries
         if placed.entry.text and history.lives[placed.life - 1].age == life.end_age
     ]

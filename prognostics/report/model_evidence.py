@@ -30,7 +30,7 @@ _IN_SAMPLE = (
 def model_sections(unseen: Unseen, tracks: Sequence[Track]) -> list[Section]:
     predictor, life_unit = unseen.predictor, unseen.predictor.sort.life_unit
     trained = f"The model was trained at {predictor.trained_at[:16].replace('T', ' ')} UTC."
-    section = Section("How good the model is", [" ".join([trained, *describe(predictor)])])
+    section = Section("How good the model is", [trained, *describe(predictor)])
     if predictor.validation:
         trials = _trials(predictor, predictor.validation)
         ours = trials[trials["model"] == predictor.recipe.model]
@@ -87,6 +87,8 @@ def _reasons(unseen: Unseen, tracks: Sequence[Track]) -> list[Plot]:
     signals = np.concatenate([t.signals[wanted] for t, wanted in zip(sample, rows, strict=True)])
     shap = fits[0].contributions(sample, rows)[:, : len(names)]
     plots = [model_plots.shap_values(names, shap, np.nan_to_num(signals), life_unit)]
+    if not fits[0].narx:
+        return plots
     examples = [
         _lookahead(fits[unseen.fold_of(track.life) or 0], track, predictor.recipe.rul_cap)
         for track in [t for t in sample if t.failed and len(t) > 4][:_FORECASTS]

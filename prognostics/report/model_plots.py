@@ -128,12 +128,15 @@ def narx_forecasts(examples: Sequence[Lookahead], life_unit: str) -> Drawn:
     figure, axes = panels(len(examples), _EXAMPLES)
     for panel, example in zip(axes, examples, strict=True):
         panel.plot(example.age, example.forecast, color=BLUE, label="NARX")
-        panel.plot(example.age, example.counted_down, color=ORANGE, label="estimate less time")
+        panel.plot(example.age, example.counted_down, color=ORANGE, label="counting down")
         if example.truth is not None:
             panel.plot(example.age, example.truth, "--", color=INK, lw=1, label="true")
         title = f"{example.unit}: {len(example.age)} steps ahead"
         panel.set(title=title, xlabel=f"age, {life_unit}", ylim=(0, None))
     axes[0].set_ylabel(f"life left, {life_unit}")
     axes[0].legend()
-    note = "Iterated from the left edge with no further readings, at the unit's recent load."
+    note = (
+        "Iterated from the left edge with no further readings, at the unit's recent load. "
+        "Counting down is the last estimate less the time elapsed."
+    )
     return figure, "NARX forecast", note

@@ -26,6 +26,7 @@ from prognostics.survival.landmarks import (
     Outlook,
     Prospects,
     Schedule,
+    supported,
 )
 from prognostics.survival.lifetimes import LEAST_FAILURES, Lifetimes, UnsupportedError
 from prognostics.survival.regressions import Cox
@@ -83,6 +84,7 @@ def _availability(
             "units_that_reached_it": int(np.sum(lives.end > age)),
             "survival": float(curve.survival(age)),
             "availability": float(chance),
+            "by_weibull": float(weibull.availability(age, schedule.mission)) if weibull else None,
         }
         for age, chance in zip(ages, chances, strict=True)
     ]
@@ -92,7 +94,7 @@ def _availability(
 
 def _hazard_ratios(fleet: Cohort) -> Table:
     def rows() -> list[Row]:
-        cox = Cox.fit(*fleet.in_spells())
+        cox = Cox.fit(*supported(*fleet.in_spells()))
         found: list[Row] = []
         for name, slope in cox.coefficients.items():
             step = _HEALTH_STEP if name == HEALTH_LOST else 1

@@ -33,7 +33,7 @@ class Unseen:
         self, tracks: Sequence[Track], rows: Sequence[np.ndarray], folds: Sequence[int | None]
     ) -> list[Forecast]:
         """One for each track, from its fold's models, or from all where its fold is None."""
-        found = {}
+        found: dict[int, Forecast] = {}
         for fold in set(folds):
             places = [place for place, each in enumerate(folds) if each == fold]
             members = {

@@ -17,10 +17,12 @@ from prognostics.survival.regressions import AcceleratedFailure, Covariates, Cox
 
 KAPLAN_MEIER, HEALTH_INDEX = "Kaplan–Meier", "health index"
 HEALTH_LOST = "health lost"
+_CONDITION = "mean "
 _PER_LIFE = 20
 _MOST_LANDMARKS = 2500  # ranking compares every pair
 _PERIODS = 10
 _COX_STRIDE = 4
+_FAILURES_PER_CONDITION = 15  # with fewer, a condition only tells the training units apart
 
 
 @dataclass(frozen=True)
@@ -135,15 +137,22 @@ class Cohort:
         so_far = [
             np.cumsum(t.conditions, axis=0) / np.arange(1, len(t) + 1)[:, None] for t in tracks
         ]
-        names = (f"mean {name}" for name in tracks[0].condition_names)
+        names = (_CONDITION + name for name in tracks[0].condition_names)
         conditions = dict(zip(names, _column(so_far, rows).T, strict=True))
         return Lifetimes(age, lives.end, lives.failed, lives.unit), conditions
+
+
+def supported(lives: Lifetimes, covariates: Covariates) -> tuple[Lifetimes, Covariates]:
+    """The same examples, with only as many conditions as their failures can estimate."""
+    conditions = [name for name in covariates if name.startswith(_CONDITION)]
+    spare = conditions[lives.failures() // _FAILURES_PER_CONDITION :]
+    return lives, {name: values for name, values in covariates.items() if name not in spare}
 
 
 def prospects_of(training: Cohort, unseen: Cohort, schedule: Schedule) -> Prospects:
     """Fit each survival model to one cohort, and forecast at the landmarks of the other."""
     landmarks, known = unseen.at_landmarks(schedule)
-    examples, horizons = training.at_landmarks(schedule), schedule.horizons
+    examples, horizons = supported(*training.at_landmarks(schedule)), schedule.horizons
 
     def by_age() -> Outlook:
         curve = KaplanMeier.fit(Lifetimes.of([track.life for track in training.tracks]))
@@ -160,7 +169,7 @@ def prospects_of(training: Cohort, unseen: Cohort, schedule: Schedule) -> Prospe
 
     forecasters: dict[str, Callable[[], Outlook]] = {
         HEALTH_INDEX: lambda: Outlook(known[HEALTH_LOST]),
-        "Cox": lambda: Outlook(Cox.fit(*training.in_spells()).risk(known)),
+        "Cox": lambda: Outlook(Cox.fit(*supported(*training.in_spells())).risk(known)),
         "AFT": accelerated,
         "discrete hazard": discrete,
         KAPLAN_MEIER: by_age,

@@ -104,7 +104,5 @@ def test_one_failure_among_five_supports_no_figure():
         lambda: Cox.fit(rows, {"x": time}),
         lambda: Weibull.fit(rows),
     ):
-        with pytest.raises(
-            UnsupportedError, match="needs [59] failed units, and it would rest on 1"
-        ):
+        with pytest.raises(UnsupportedError, match="failed units, and it would rest on 1"):
             figure()

@@ -1,0 +1,130 @@
+import html
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from daq.errors import InputError
+from daq.store.ledger import Entry, write_entry
+from daq.store.store import Store
+from prognostics.decision.answers import Answer
+from prognostics.decision.recipe import Recipe
+from prognostics.decision.training import train
+from prognostics.lives.fleet import read_fleet
+from prognostics.report.decision import Decision
+from prognostics.report.fleet_page import write_report
+from prognostics.report.unseen import Unseen
+from tools.benchmarks.operated_bench import chromium
+
+NOTE = '<img src="x.png" onerror="document.title=1"> {{ 7*7 }} `$x$` & Größe'
+
+
+@pytest.fixture(scope="module")
+def predictor(fleet):
+    return train(fleet, Recipe("rulen-x", rul_cap=50, folds=3))
+
+
+def text_of(path):
+    return html.unescape(re.sub(r"<[^>]+>", "", path.read_text("utf-8")))
+
+
+def test_the_page_opens_offline_with_the_decision_first(fleet_store, predictor, tmp_path):
+    store = Store(shutil.copytree(fleet_store.root, tmp_path / "<b>runs"))
+    run_id = store.runs("OLD1")[0].header.run_id
+    write_entry(store.root, "OLD1", Entry(action="service", run_id=run_id, offset=20, text=NOTE))
+    write_report(store, predictor, tmp_path / "report.html", mission=20)
+    with chromium() as browser:
+        page, requests = browser.new_context(offline=True).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri(), timeout=120_000)
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        first = page.locator("main p").first.inner_text()
+        assert first == "Do not count on unit OLD1 for another 20 cycles."
+        assert page.locator("#decision .chip").all_inner_texts() == ["Remove", "Can finish"]
+        assert NOTE in page.locator("#unit-OLD1").inner_text()
+        assert "<b>runs" in page.locator("header").inner_text()
+        assert page.locator("#unit-OLD1 path.service").count() == 2
+        assert page.locator(".card polygon.band").count() == 17
+        drawn = page.evaluate("[...document.images].filter(i => i.naturalWidth).map(i => i.alt)")
+        assert drawn == [
+            "Predicted against true",
+            "Estimates through a life",
+            "What the estimates rest on",
+            "NARX forecast",
+            "Survival by age alone",
+            "Calibration of mission chances",
+            "Risk against event time",
+            "The fleet's health",
+            "Distributions",
+        ]
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 695, "height": 1000})  # A4 less its margins
+        assert page.evaluate("document.documentElement.scrollWidth") <= 695
+
+
+def test_a_training_unit_is_drawn_from_the_models_that_held_it_out(fleet, predictor):
+    unseen, held_out = Unseen(predictor, predictor.blend), predictor.validation
+    track = predictor.preparation.track(fleet[0])
+    own = held_out.unit == held_out.units.index(track.unit)
+    rows = np.searchsorted(track.age, held_out.age[own])
+    [forecast] = unseen.forecasts([track], [rows], [unseen.fold_of(track.life)])
+    assert forecast.rul == pytest.approx(held_out.rul[own], 1e-4)
+    namesake = replace(fleet[1], unit=track.unit)
+    assert unseen.fold_of(namesake) is None
+
+
+def test_without_a_failure_health_decides(add_units, tmp_path):
+    store = add_units(Store(tmp_path / "runs"), "OLD", [120], seen=0.99)
+    add_units(store, "NEW", [200, 210], seen=0.4)
+    decision = write_report(store, None, tmp_path / "report.html")
+    assert decision.headline == "Inspect unit OLD1: health is declining."
+    text = text_of(tmp_path / "report.html")
+    assert "No unit has failed yet" in text
+    assert "there is no survival curve" in text
+    assert "Life left" not in text
+
+
+def test_a_fleet_of_one_says_that_nothing_has_tested_it(add_units, tmp_path):
+    store = add_units(Store(tmp_path / "runs"), "F", [90])
+    write_report(store, train(read_fleet(store), Recipe("age")), tmp_path / "report.html")
+    text = text_of(tmp_path / "report.html")
+    assert "nothing to decide" in text
+    assert "fitted on this life, so this is no test" in text
+    assert "need 9 failed units, and this store has 1" in text
+
+
+def test_a_model_for_other_units_is_refused(fleet_store, predictor, tmp_path):
+    foreign = replace(predictor, sort=replace(predictor.sort, life_unit="hours"))
+    with pytest.raises(InputError, match="This model cannot score F1"):
+        write_report(fleet_store, foreign, tmp_path / "report.html")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("fleet.model", "must end in"), ("a/b.html", "no folder")]
+)
+def test_a_bad_target_is_refused(fleet_store, tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
+        write_report(fleet_store, None, tmp_path / name)
+
+
+def test_only_a_lower_bound_past_the_mission_clears_a_unit():
+    answers = [
+        Answer("sound", "hours", 1, 9, 5, 12),
+        Answer("unknown", "hours", 1),
+        Answer("doubtful", "hours", 1, 9, 4.9, 12),
+        Answer("worn", "hours", 1, 4, 1, 12),
+        Answer("retired", "hours", 1, 1, 0, 2, in_service=False),
+    ]
+    decision = Decision.of(answers, 5)
+    assert [(answer.unit, decision.verdict(answer).word) for answer in decision.answers] == [
+        ("worn", "Remove"),
+        ("doubtful", "At risk"),
+        ("unknown", "No answer"),
+        ("sound", "Can finish"),
+    ]
+    assert (
+        decision.headline == "Do not count on units worn, doubtful and unknown for another 5 hours."
+    )
