@@ -1,16 +1,15 @@
 """A bench file's motor sensors and ESC, wired to a simulated motor in a process of its own."""
 
 import contextlib
-import errno
 import itertools
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from daq.bench.model import Bench
 from daq.errors import DeviceError, InputError
 from daq.service.client import runtime_folders
 from daq.sim.sensors.backend import RigBackend, under
+from daq.sim.sensors.messages import receive, send
 from daq.sim.sensors.pwm_model import make_pwm_chip
 from daq.sources.base import Demand, Output
 from daq.sources.sensors.esc import Esc
@@ -38,23 +38,27 @@ def simulated_backend(bench: Bench) -> Iterator[RigBackend | None]:
         return
     if bench.simulation.speed != 1:
         raise InputError("Simulated sensors run in real time. Remove `speed` from [simulation].")
+    if bench.simulation.scenario and not bench.modbus:
+        raise InputError("A scenario scripts the control box. Remove it from [simulation].")
     runtime = runtime_folders()[0]
     runtime.mkdir(parents=True, exist_ok=True, mode=0o700)
     with contextlib.ExitStack() as stack:
-        folder = tempfile.TemporaryDirectory(prefix=f"{bench.name}.motor-", dir=runtime)
+        name = re.sub(r"[*?[]", "_", bench.name)  # it becomes part of each sysfs pattern
+        folder = tempfile.TemporaryDirectory(prefix=f"{name}.motor-", dir=runtime)
         setup = _lay_out(bench, Path(stack.enter_context(folder)))
         control, *lines = _launch(stack)
         try:
-            control.send(setup)
-            control.recv()
-        except (EOFError, OSError) as error:
+            send(control, setup)
+            receive(control)
+        except OSError as error:
             raise DeviceError("The simulated motor did not start.") from error
         remotes = itertools.cycle([_Remote(line) for line in lines])
         yield _MotorBench(lambda: next(remotes), setup["folder"])
 
 
-def _launch(stack: contextlib.ExitStack) -> list[Connection]:
-    ours, theirs = zip(*(Pipe() for _ in range(1 + _LINES)), strict=True)
+def _launch(stack: contextlib.ExitStack) -> list[socket.socket]:
+    pairs = [socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(1 + _LINES)]
+    ours, theirs = zip(*pairs, strict=True)
     descriptors = [end.fileno() for end in theirs]
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", "daq.sim.sensors.server", *map(str, descriptors)],
@@ -105,16 +109,13 @@ def _thermometer(value: SysfsSettings, folder: Path) -> tuple[str, Path, float, 
 
 
 class _Remote:
-    def __init__(self, line: Connection) -> None:
+    def __init__(self, line: socket.socket) -> None:
         self._line, self._lock = line, threading.Lock()
 
     def __call__(self, *request: object) -> Any:
         with self._lock:
-            try:
-                self._line.send(request)
-                reply = self._line.recv()
-            except EOFError as error:
-                raise OSError(errno.ENODEV, "the simulator has ended") from error
+            send(self._line, request)
+            reply = receive(self._line)
         if isinstance(reply, OSError):
             raise reply
         return reply

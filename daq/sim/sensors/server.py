@@ -8,17 +8,19 @@ Its folder is the bench as a person would see and touch it:
 """
 
 import contextlib
+import select
 import shutil
+import socket
 import sys
 import threading
 import time
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
 from daq.files import atomic_path
 from daq.sim.motor import CRUISE_THROTTLE_PERCENT, Motor, MotorState
+from daq.sim.sensors.messages import receive, send
 from daq.sim.sensors.pwm_model import EscModel
 from daq.sim.sensors.rig import Rig, Wiring
 from daq.sim.sensors.trajectory import STEP_S
@@ -71,20 +73,20 @@ def _publish(path: Path, number: float) -> None:
         scratch.write_text(f"{number:.10g}\n")
 
 
-def _answer(rig: Rig, connection: Connection) -> None:
-    with contextlib.suppress(EOFError, OSError):
+def _answer(rig: Rig, line: socket.socket) -> None:
+    with contextlib.suppress(OSError):
         while True:
-            method, *arguments = connection.recv()
+            method, *arguments = receive(line)
             try:
                 reply = getattr(rig, method)(*arguments)
             except OSError as error:
                 reply = error
-            connection.send(reply)
+            send(line, reply)
 
 
-def serve(control: Connection, lines: list[Connection]) -> None:
+def serve(control: socket.socket, lines: list[socket.socket]) -> None:
     """Take the set-up from `control`, and run until a while after the daemon's end closes."""
-    setup = control.recv()
+    setup = receive(control)
     bench = _Bench(
         setup["folder"],
         Motor(setup["seed"]),
@@ -95,12 +97,12 @@ def serve(control: Connection, lines: list[Connection]) -> None:
     for line in lines:
         threading.Thread(target=_answer, args=(rig, line), daemon=True).start()
     bench.tick(rig, 0, 0.0)
-    control.send("ready")
+    send(control, "ready")
     began_s = heard_s = time.monotonic()
     count = 0
     with contextlib.suppress(FileNotFoundError):  # somebody has tidied the folder away
         while time.monotonic() < heard_s + _OUTLIVES_DAEMON_S:
-            if control.poll(_TICK_S):
+            if select.select([control], [], [], _TICK_S)[0]:
                 time.sleep(_TICK_S)
             else:
                 heard_s = time.monotonic()
@@ -110,5 +112,5 @@ def serve(control: Connection, lines: list[Connection]) -> None:
 
 
 if __name__ == "__main__":
-    control, *lines = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
+    control, *lines = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
     serve(control, lines)

@@ -16,6 +16,7 @@ from daq.sources.sensors.shaft import STOPPED_AFTER_S, Shaft
 from daq.store.records import Floats
 
 _SHORTEST_SPAN_S = 0.05  # the kernel's stamps jitter by some 10 µs
+_OVERDUE_TURNS = 2
 _ABRUPT_ABOVE_RPM = 900.0
 _PLAIN_SHAKE_G = 0.04
 
@@ -74,17 +75,20 @@ class Encoder(Sensor):
         if self._line is None:
             return Quality.SENSOR_FAULT
         rpm, silent_s = self._shaft.last_speed(at_s, max(span_s, _SHORTEST_SPAN_S))
+        if at_s < self._listening_since_s + (2 * _SHORTEST_SPAN_S if rpm else STOPPED_AFTER_S):
+            return Quality.MISSED
         if not rpm:
-            return Quality.MISSED if at_s < self._listening_since_s + STOPPED_AFTER_S else 0.0
+            return 0.0
         turns_missed = silent_s * rpm / 60
-        if turns_missed <= 2:
+        if turns_missed <= _OVERDUE_TURNS and silent_s <= STOPPED_AFTER_S:
             self._shake_while_turning_g = self._shake_g
-        elif rpm > _ABRUPT_ABOVE_RPM and self._still_shaking():
+            return rpm
+        if rpm > _ABRUPT_ABOVE_RPM and self._still_shaking():
             # Edges alone cannot tell a loose wire from a jammed rotor, but the IMU can.
             return Quality.SENSOR_FAULT
-        else:
-            self._shake_while_turning_g = 0.0
-        return 0.0 if silent_s > STOPPED_AFTER_S else rpm / max(1.0, turns_missed)
+        self._shake_while_turning_g = 0.0
+        # Any faster, and the shaft would have finished a turn by now.
+        return 0.0 if silent_s > STOPPED_AFTER_S else 60 / silent_s
 
     def _still_shaking(self) -> bool:
         before_g = self._shake_while_turning_g

@@ -47,7 +47,7 @@ class SysfsSettings(Section):
     offset: float = 0.0
     units: str = ""
     role: Role | None = None
-    every_s: float = Field(1.0, ge=0.05, le=60)
+    every_s: float = Field(0.25, ge=0.05, le=60)
 
     @property
     def channel(self) -> Channel:
@@ -65,6 +65,8 @@ class SysfsSettings(Section):
     def _can_be_read(self) -> Self:
         if "**" in self.path or "\0" in self.path or not self.path.strip("/."):
             raise ValueError("path must name one file, with at most '*' and '?' as wildcards")
+        if not self.scale:
+            raise ValueError("scale cannot be zero")
         try:
             self.stored(0.0)
         except InputError as error:

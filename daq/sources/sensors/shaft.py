@@ -41,7 +41,7 @@ class Shaft:
         silent_s = max(0.0, at_s - times_s[last])
         oldest = bisect_left(times_s, times_s[last] - STOPPED_AFTER_S)
         first = bisect_left(times_s, times_s[last] - span_s)
-        turns = max(1, (numbers[last] - numbers[first]) // self._pulses_per_rev)
+        turns = 1 + (numbers[last] - numbers[first]) // self._pulses_per_rev
         first = bisect_right(numbers, numbers[last] - turns * self._pulses_per_rev) - 1
         first = max(first, oldest)
         if first == last:

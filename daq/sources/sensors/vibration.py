@@ -33,7 +33,7 @@ def shaft_harmonics(
         return amplitudes
     turns = turns[np.searchsorted(turns, turns[-1] - whole_turns, "right") :]
     shaft_hz = np.diff(turns, prepend=2 * turns[0] - turns[1]) / period_s
-    orders = min(2, int(bandwidth_hz / shaft_hz.max()))
+    orders = min(2, int(bandwidth_hz / shaft_hz.mean()))
     if not orders:
         return amplitudes
     angle = (math.tau * (turns % 1)).astype(np.float32)

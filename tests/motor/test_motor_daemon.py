@@ -1,0 +1,62 @@
+import h5py
+import numpy as np
+import psutil
+import pytest
+
+from tests.guides import run_guide
+from tools.benchmarks.motor_daemon import motor_daemon, write_bench
+from tools.benchmarks.motor_stops import FAULTS, STOPPED_RPM, spin_up
+from tools.benchmarks.operated_bench import wait_for
+
+
+def test_a_simulated_motor_is_recorded_with_its_raw_streams_and_payload(tmp_path):
+    more = '\n[payload]\nmass_kg = 1.5\n[raw]\nstreams = ["acceleration", "current", "edges"]\n'
+    write_bench(tmp_path, more=more)
+    with motor_daemon(tmp_path) as daemon:
+        wait_for(lambda: (daemon.client.status()["run"] or {}).get("duration_s", 0) > 5)
+        true_rpm = daemon.true_rpm()
+    [path] = (tmp_path / "runs" / "M1").glob("*.h5")
+    with h5py.File(path) as file:
+        assert file.attrs["origin"] == "simulated"
+        assert np.median(np.diff(file["time"])) == pytest.approx(0.05)
+        assert np.nanmedian(file["channels/rpm"][-20:]) == pytest.approx(true_rpm, rel=0.01)
+        assert np.nanmax(file["channels/vibration_1x"]) > 0.1
+        assert file["channels/payload"][-1] == 1.5
+        assert set(file["raw"]) == {"acceleration", "current", "edges"}
+        assert file["raw/acceleration"]["time"][-1] == pytest.approx(file["time"][-1], abs=2)
+    assert not daemon.simulator.exists()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["kill -9 of the daemon", "frozen daemon", "guarded thermometer lost", "encoder unplugged"],
+)
+def test_a_fault_stops_the_motor_whose_throttle_is_open(tmp_path, fault):
+    write_bench(tmp_path, self_start=False)
+    with motor_daemon(tmp_path) as daemon:
+        family = daemon.process.children(recursive=True)
+        assert daemon.true_rpm() == 0
+        spin_up(daemon, 25)
+        FAULTS[fault](daemon)
+        wait_for(lambda: daemon.true_rpm() < STOPPED_RPM)
+        if "kill" not in fault:
+            daemon.process.resume()
+            wait_for(lambda: daemon.client.status()["safety"]["cut"])
+            assert daemon.true_rpm() < STOPPED_RPM
+    wait_for(lambda: not any(map(is_alive, family)))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_endurance_guide_runs(tmp_path):
+    printed = run_guide("run-a-motor-endurance.md", tmp_path, {"PROPBENCH_RUNTIME": str(tmp_path)})
+    assert "MPU-6050" in printed
+    [path] = (tmp_path / "runs" / "M1").glob("*.h5")
+    with h5py.File(path) as file:
+        fast = np.nan_to_num(file["channels/rpm"]) > 2000
+    assert np.count_nonzero(np.diff(fast.astype(int)) == 1) == 2

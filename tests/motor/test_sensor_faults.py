@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from daq.channels import Quality
+from daq.sim.motor import MotorState
+from daq.sources.sensors.backend import Backend
+from daq.sources.sensors.settings import SysfsSettings
+from daq.sources.sensors.slow import SysfsValue
+
+VIBRATION = {"vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x"}
+
+
+def flagged(records):
+    for name, values in records.values.items():
+        assert np.array_equal(np.isnan(values), records.flags(name) != 0)
+    return {name for name in records.values if records.flags(name).any()}
+
+
+def assert_recovers(bench):
+    bench.run(1.2)
+    records = bench.run(0.5)
+    assert flagged(records) == set()
+    assert_allclose(records.values["vibration_1x"], 0.3, rtol=0.03)
+    assert bench.events[-1].endswith("working again")
+    assert len(bench.events) == 2
+
+
+@pytest.mark.parametrize(
+    ("sensor", "channels"),
+    [
+        ("imu", VIBRATION),
+        ("power", {"current", "current_variance", "voltage"}),
+        ("encoder", {"rpm", "vibration_1x", "vibration_2x"}),
+    ],
+)
+def test_an_unplugged_sensor_costs_only_its_channels_and_comes_back(make_bench, sensor, channels):
+    bench = make_bench()
+    bench.rig.unplugged.add(sensor)
+    records = bench.run(4)
+    assert flagged(records) == channels
+    assert all(np.isnan(records.values[name][2:]).all() for name in channels)
+    bench.rig.unplugged.clear()
+    assert_recovers(bench)
+
+
+def test_a_jammed_rotor_reads_zero(make_bench):
+    turning = MotorState(5200, 7.5, 0.1, 24, 40, 0.3, 0.1)
+    records = make_bench(lambda time_s: turning if time_s < 2 else MotorState()).run(2)
+    assert set(records.values["rpm"][records.time > 2.55]) == {0}
+
+
+def test_an_unplugged_encoder_without_an_imu_reads_zero(make_bench):
+    bench = make_bench(tables={"imu": None})
+    bench.rig.unplugged.add("encoder")
+    assert set(bench.run(1).values["rpm"][11:]) == {0}
+
+
+@pytest.mark.parametrize("imu", ["MPU-6050", "MPU-6500"])
+def test_an_overflow_is_flagged_and_never_read_as_shifted_bytes(make_bench, imu):
+    bench = make_bench(tables={"power": None}, imu=imu)
+    bench.backend.sleep(0.3)
+    records = bench.run(0.4)
+    assert flagged(records) == VIBRATION
+    assert np.isnan(records.values["vibration_rms"]).all()
+    assert bench.sources[1].link.faults == {"overflow": 1}
+    assert_recovers(bench)
+
+
+def test_a_stall_shorter_than_the_fifo_loses_no_vibration(make_bench):
+    bench = make_bench(tables={"power": None})
+    bench.backend.sleep(0.11)
+    assert flagged(bench.run(1)) == set()
+
+
+def test_a_stall_invents_no_current(make_bench):
+    bench = make_bench(tables={"imu": None})
+    bench.backend.sleep(0.3)
+    assert bench.run(0.5).flags("current").tolist() == [0, *[Quality.MISSED] * 5, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("imu", ["MPU-6050", "MPU-6500"])
+def test_an_imu_that_lost_its_settings_is_set_up_again(make_bench, imu):
+    bench = make_bench(tables={"power": None}, imu=imu)
+    bench.rig.imu.power_on()
+    assert_recovers(bench)
+
+
+def test_an_ina228_reads_true_after_a_dip_in_its_supply(make_bench):
+    bench = make_bench(power="INA228")
+    bench.rig.power.power_on()
+    assert bench.run(1).values["current"].mean() == pytest.approx(7.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "channels"),
+    [
+        ({"first_harmonic_g": 25}, VIBRATION),
+        ({"current_a": 90}, {"current", "current_variance"}),
+        ({"current_a": -90}, {"current", "current_variance"}),
+        ({"voltage_v": 50}, {"voltage"}),
+    ],
+)
+def test_clipping_flags_only_what_clipped(make_bench, fault, channels):
+    records = make_bench(fault).run(0.5)
+    assert flagged(records) == channels
+    assert all(set(records.flags(name)) == {Quality.CLIPPED} for name in channels)
+
+
+def test_the_wrong_chip_gives_no_values(make_bench):
+    bench = make_bench(imu_address=0x40, power_address=0x68)
+    assert flagged(bench.run(1)) == VIBRATION | {"current", "current_variance", "voltage"}
+    assert "no MPU-6050" in bench.events[0]
+    assert "no INA226" in bench.events[1]
+
+
+class Thermometer:
+    def __init__(self, folder, **settings):
+        self.file = folder / "w1" / "28-0316a279" / "temperature"
+        self.file.parent.mkdir(parents=True)
+        settings = {"name": "temperature", "scale": 0.001, **settings}
+        path = f"{folder}/w1/28-*/temperature"
+        self._source = SysfsValue(SysfsSettings(path=path, **settings), Backend())
+        self._source.open(self, None)
+
+    def read(self, text):
+        self.file.unlink() if text is None else self.file.write_text(text)
+        self._source.poll(0, 1)
+        return self._last
+
+    def reading(self, names, time_s, values, flags=None):
+        self._last = "fault" if flags else values[0]
+
+    def event(self, *_, **__):
+        pass
+
+
+def test_85_degrees_counts_only_when_the_motor_was_near_it(tmp_path):
+    thermometer = Thermometer(tmp_path)
+    texts = ["85000\n", "40000\n", "85000\n", "85000\n", "84500\n", "85000\n", "85000\n"]
+    assert [thermometer.read(text) for text in texts] == [
+        "fault",
+        40,
+        "fault",
+        "fault",
+        84.5,
+        85,
+        85,
+    ]
+
+
+@pytest.mark.parametrize("text", [None, "", "nan", "72 01 4b : crc=57 YES", "\0" * 100])
+def test_a_bad_sysfs_file_is_a_fault_that_passes(tmp_path, text):
+    thermometer = Thermometer(tmp_path)
+    assert [thermometer.read(each) for each in ("-5250", text, "21500")] == [-5.25, "fault", 21.5]
+
+
+def test_sysfs_units_are_converted(tmp_path):
+    assert Thermometer(tmp_path, scale=0.1, units="degF").read("2120") == pytest.approx(100)

@@ -1,0 +1,119 @@
+"""A motor run through the real daemon beside a busy process: its gaps, its CPU and its memory.
+
+The chip models run in another process and are not counted. Each transfer to them is, and costs
+more than the system call that a real bus takes.
+"""
+
+import os
+import struct
+import subprocess
+import sys
+import time
+from collections import deque
+from pathlib import Path
+from unittest import mock
+
+import click
+import h5py
+import numpy as np
+
+from daq.bench.model import load_bench
+from daq.channels import MOTOR
+from daq.sim.motor_bench import simulated_backend
+from daq.sources.sensors.ina import Ina
+from daq.sources.sensors.mpu import FIFO_DATA, Mpu
+from daq.store.store import Store
+from tools.benchmarks.measure import Figure, report, scratch_folder
+from tools.benchmarks.motor_daemon import MotorDaemon, motor_daemon, write_bench
+from tools.benchmarks.operated_bench import wait_for
+
+RATE_HZ = 20
+_PLAIN_S = 10
+_KEEP_RAW = '\n[raw]\nstreams = ["acceleration", "current", "edges"]\n'
+
+
+def _cpu_s(daemon: MotorDaemon) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in daemon.acquiring())
+
+
+def _records(daemon: MotorDaemon) -> int:
+    run = daemon.client.status()["run"]
+    return run["records"] if run else 0
+
+
+def measure_run(folder: Path, seconds: int, raw: bool) -> list[Figure]:
+    write_bench(folder, more=_KEEP_RAW if raw else "")
+    with motor_daemon(folder) as daemon:
+        wait_for(lambda: daemon.true_rpm() > 5000)
+        first, began_s, began_cpu_s = _records(daemon), time.monotonic(), _cpu_s(daemon)
+        peak_mb = 0.0
+        while time.monotonic() < began_s + seconds + 1:
+            time.sleep(1)
+            peak_mb = max(peak_mb, sum(each.memory_info().rss for each in daemon.acquiring()) / 1e6)
+        share = (_cpu_s(daemon) - began_cpu_s) / (time.monotonic() - began_s)
+        links = daemon.client.status()["links"]
+    store = Store(folder / "runs")
+    [run] = store.runs("M1")
+    records = store.records(run)
+    since_s = records.time - records.time[first]
+    during = (since_s >= 0) & (since_s < seconds - 0.5 / RATE_HZ)
+    flagged = np.any([records.flags(name)[during] for name in records.values], axis=0)
+    overflows = sum(link["faults"].get("overflow", 0) for link in links)
+    return [
+        Figure(f"records in {seconds} s", during.sum(), at_least=RATE_HZ * seconds),
+        Figure("records with any channel missing", flagged.sum(), at_most=0),
+        Figure("FIFO overflows", overflows, at_most=0),
+        Figure("CPU of all the daemon's processes", 100 * share, "% core", at_most=5),
+        Figure("memory of all the daemon's processes", peak_mb, "MB", at_most=130),
+    ]
+
+
+def plain_script_share(folder: Path, seconds: int) -> float:
+    """The CPU of one loop on the same chips: SMBus blocks, an FFT, and an HDF5 append and flush."""
+    bench = load_bench(write_bench(folder))
+    assert bench.encoder
+    with (
+        mock.patch.dict(os.environ, PROPBENCH_RUNTIME=str(folder)),
+        simulated_backend(bench) as backend,
+        h5py.File(folder / "plain.h5", "w") as file,
+    ):
+        assert backend
+        line, device = backend.edges(bench.encoder), backend.i2c(1, 0x68)
+        power, imu = Ina(backend.i2c(1, 0x40)), Mpu(device, 16, time.sleep)
+        columns = [file.create_dataset(name, (0,), "f4", maxshape=(None,)) for name in MOTOR]
+        samples, currents = deque([(0, 0, 0)] * 500, 500), deque([0.0], 25)
+        began_s, began_cpu_s = time.monotonic(), time.process_time()
+        for tick in range(5 * RATE_HZ * seconds):
+            time.sleep(max(0.0, began_s + tick / (5 * RATE_HZ) - time.monotonic()))
+            currents.append(power.shunt_v())
+            if tick % 5:
+                continue
+            for _ in range(imu.waiting() // 5):
+                samples.extend(struct.iter_unpack(">3h", device.read(FIFO_DATA, 30)))
+            moving = np.array(samples) - np.mean(samples, axis=0)
+            spectrum = np.linalg.norm(np.fft.rfft(moving, axis=0), axis=1)
+            row = [len(line.read()), np.mean(currents), np.var(currents), power.bus_v(), 20]
+            row += [moving.std(), moving.max(), spectrum[43], spectrum[87]]
+            for column, value in zip(columns, row, strict=True):
+                column.resize((len(column) + 1,))
+                column[-1] = value
+            file.flush()
+        return (time.process_time() - began_cpu_s) / (time.monotonic() - began_s)
+
+
+@click.command()
+@click.option("--seconds", default=40, help="The paper's run is 600.")
+@click.option("--raw", is_flag=True, help="Keep every raw sample too.")
+def main(seconds: int, raw: bool) -> None:
+    with scratch_folder() as folder, subprocess.Popen([sys.executable, "-c", "while 1: 0"]) as busy:
+        try:
+            report(*measure_run(folder, seconds, raw))
+            plain_share = plain_script_share(folder, _PLAIN_S)
+            report(Figure("CPU of a plain one-loop script", 100 * plain_share, "% core"))
+        finally:
+            busy.kill()
+    report(Figure("load of the machine, the busy process included", os.getloadavg()[0]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""How soon the simulated motor stands still after each fault, with its throttle open."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import psutil
+
+from tools.benchmarks.measure import Figure, report, scratch_folder
+from tools.benchmarks.motor_daemon import MotorDaemon, motor_daemon, write_bench
+from tools.benchmarks.operated_bench import wait_for
+
+STOPPED_RPM = 100
+
+
+def guardian_of(daemon: MotorDaemon) -> psutil.Process:
+    [guardian] = (each for each in daemon.acquiring() if "guardian.py" in " ".join(each.cmdline()))
+    return guardian
+
+
+FAULTS: dict[str, Callable[[MotorDaemon], None]] = {
+    "kill -9 of the daemon": lambda daemon: daemon.process.kill(),
+    "frozen daemon": lambda daemon: daemon.process.suspend(),
+    "kill -9 of the guardian": lambda daemon: guardian_of(daemon).kill(),
+    "guarded power monitor lost": lambda daemon: daemon.plug("power").touch(),
+    "guarded IMU lost": lambda daemon: daemon.plug("imu").touch(),
+    "guarded thermometer lost": lambda daemon: daemon.plug("temperature").touch(),
+    "encoder unplugged": lambda daemon: daemon.plug("encoder").touch(),
+}
+
+
+def spin_up(daemon: MotorDaemon, percent: float) -> None:
+    daemon.client.request("throttle", percent=percent)
+    wait_for(lambda: daemon.client.status()["safety"]["throttle_percent"] == percent)
+    wait_for(lambda: daemon.true_rpm() > 70 * percent)
+
+
+def seconds_to_stop(folder: Path, fault: str, wait_s: float) -> float:
+    write_bench(folder, self_start=False)
+    with motor_daemon(folder) as daemon:
+        family = daemon.process.children(recursive=True)
+        spin_up(daemon, 65)
+        time.sleep(wait_s)
+        began_s = time.monotonic()
+        FAULTS[fault](daemon)
+        wait_for(lambda: daemon.true_rpm() < STOPPED_RPM)
+        stopped_s = time.monotonic() - began_s
+    with contextlib.suppress(psutil.Error):
+        psutil.wait_procs(family, 10)
+    return stopped_s
+
+
+@click.command()
+@click.option("--trials", default=1, help="Of each fault, at different moments of a second.")
+def main(trials: int) -> None:
+    print(f"from 5,200 rpm to below {STOPPED_RPM}, of which 0.5 s is coasting")
+    for fault in FAULTS:
+        times_s = []
+        for trial in range(trials):
+            with scratch_folder() as folder:
+                times_s.append(seconds_to_stop(folder, fault, 0.5 + trial / trials))
+        report(Figure(f"{fault}: worst of {trials}", max(times_s), "s", at_most=2))
+    report(Figure("load of the machine", os.getloadavg()[0]))
+
+
+if __name__ == "__main__":
+    main()
