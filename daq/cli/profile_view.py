@@ -10,14 +10,14 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
-from daq.dashboard.wording import number_text, plan_text, progress_text
 from daq.errors import DeviceError, RefusedError
 from daq.program import print_json
 from daq.safety.profile import Block, Step
 from daq.safety.profile_file import plan_profile, read_profile
 from daq.safety.rules import Safety
 from daq.service.client import Client
-from daq.text import printable
+from daq.service.wording import plan_text, progress_text
+from daq.text import number_text, printable
 
 _POLL_S = 0.25
 _STEPS_PER_TABLE = 6

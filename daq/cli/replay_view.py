@@ -19,12 +19,11 @@ from rich.text import Text
 
 from daq.cli.printing import say
 from daq.cli.run_text import time_text, title
-from daq.dashboard.wording import number_text, units_text
 from daq.errors import InputError
 from daq.store.history import ListedRun
 from daq.store.playhead import Playhead
 from daq.store.store import Store
-from daq.text import printable
+from daq.text import number_text, printable, units_text
 
 _FRAME_S = 0.1
 _SEEK_SHARE = 0.02

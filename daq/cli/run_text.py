@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from daq.cli.printing import print_table, say, utc_text
-from daq.dashboard.wording import duration_text
 from daq.store.header import Event, StoredRun
 from daq.store.history import ListedRun
 from daq.store.statistics import RunStatistics
-from daq.text import printable
+from daq.text import duration_text, printable
 
 if TYPE_CHECKING:
     from daq.bench.review import Review

@@ -1,8 +1,8 @@
 """`daq status` as plain lines, which spares it the time that rich takes to import."""
 
-from daq.dashboard import wording
+from daq.service import wording
 from daq.service.client import Status
-from daq.text import printable
+from daq.text import number_text, printable
 
 
 def status_lines(status: Status) -> list[str]:
@@ -17,7 +17,7 @@ def status_lines(status: Status) -> list[str]:
     lines.append("")
     width = max(map(len, status["channels"]), default=0)
     for name, channel in status["channels"].items():
-        value = wording.number_text(channel["value"])
+        value = number_text(channel["value"], channel["units"])
         lines.append(
             f"{name:<{width}} {value:>10} {wording.fault_text(channel) or channel['units']}"
         )

@@ -8,10 +8,10 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from daq.dashboard import wording
 from daq.errors import DeviceError
+from daq.service import wording
 from daq.service.client import Client, Status
-from daq.text import printable
+from daq.text import number_text, printable
 
 _REFRESH_S = 0.25
 _STYLES = {"ok": "", "warn": "bold yellow", "cut": "bold white on red"}
@@ -68,7 +68,7 @@ def _values(status: Status) -> list[Text]:
     lines = []
     for name, channel in status["channels"].items():
         fault = wording.fault_text(channel)
-        number = wording.number_text(channel["value"], channel["units"])
+        number = number_text(channel["value"], channel["units"])
         reading = f"{number:>9} {fault or channel['units']:<8}"
         style = "dim" if fault else _STYLES[levels.get(name, "ok")]
         lines.append(Text(f"{name:<{width}} {reading}", style))

@@ -9,11 +9,11 @@ from functools import partial
 
 from nicegui import background_tasks, ui
 
-from daq.dashboard import wording
 from daq.dashboard.frame import Frame, NoticeList
 from daq.dashboard.site import Site
 from daq.errors import PropbenchError
 from daq.safety.supervisor import LEASE_S
+from daq.service import wording
 from daq.service.client import Status
 
 FIELD = "dense outlined"

@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from daq.dashboard.wording import fault_text
 from daq.errors import DeviceError, PropbenchError
 from daq.service.client import Client, LogEntry, Status
+from daq.service.wording import fault_text
 from daq.store.records import Records
 
 HISTORY_S = 120.0
-_POLL_S = 1 / 15
+_POLL_S = 0.03
+_QUIET_S = 0.25
 _IDLE_POLL_S = 0.5
+_WATCHED_S = 2.0
 _LOG_POLL_S = 0.5
 _LOG_ENTRIES = 12
 _SILENT_AFTER_S = 0.5
@@ -32,10 +34,10 @@ class Feed:
         self._bench = bench
         self._client = Client(bench, timeout_s=_SILENT_AFTER_S)
         self._problem = ""
-        self._heard_s = self._log_read_s = self._watched_s = -math.inf
+        self._heard_s = self._log_read_s = self._watched_s = self._changed_s = -math.inf
         self._names: tuple[str, ...] = ()
-        self._history: deque[list[float]] = deque()
-        self._polled, self._watched = asyncio.Event(), asyncio.Event()
+        self._history: deque[list[float | None]] = deque()
+        self._changed, self._watched = asyncio.Event(), asyncio.Event()
         # A thread of its own, so that no slow request or read of the store is ahead of a poll.
         self._thread = ThreadPoolExecutor(1)
 
@@ -48,12 +50,13 @@ class Feed:
             return f"The daemon has not answered for {silent_s:.0f} s. The values shown are old."
         return ""
 
-    async def next_poll(self) -> None:
-        """Wait for fresh values, but not for so long that their absence goes unnoticed."""
+    async def news_after(self, seen_s: float) -> None:
+        """Wait for values newer than `seen_s`, but not so long that their absence is unnoticed."""
         self._watched_s = time.monotonic()
         self._watched.set()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._polled.wait(), _SILENT_AFTER_S / 2)
+        if self._changed_s <= seen_s:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _QUIET_S)
 
     async def request(self, verb: str, **arguments: object) -> dict[str, Any]:
         """Send a command from a new thread, so that a cut never queues behind anything."""
@@ -65,7 +68,7 @@ class Feed:
 
     def recent(self) -> Records:
         """The values heard lately, with NaN while there were none. Time is monotonic."""
-        table = np.array(self._history).reshape(-1, len(self._names) + 1).T
+        table = np.array(self._history, dtype=float).reshape(-1, len(self._names) + 1).T
         return Records(table[0], dict(zip(self._names, table[1:], strict=True)))
 
     async def follow(self) -> None:
@@ -78,10 +81,9 @@ class Feed:
             else:
                 self.status, self._problem, self._heard_s = status, "", time.monotonic()
             self._remember()
-            self._polled.set()
-            self._polled.clear()
-            await asyncio.sleep(began_s + _POLL_S - time.monotonic())
-            if time.monotonic() - self._watched_s > HISTORY_S:
+            period_s = _QUIET_S if self._problem else _POLL_S
+            await asyncio.sleep(began_s + period_s - time.monotonic())
+            if time.monotonic() - self._watched_s > _WATCHED_S:
                 self._watched.clear()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._watched.wait(), _IDLE_POLL_S)
@@ -106,7 +108,12 @@ class Feed:
         if tuple(channels) != self._names:
             self._names = tuple(channels)
             self._history.clear()
-        values = (None if self._problem or fault_text(c) else c["value"] for c in channels.values())
-        self._history.append([now_s, *(math.nan if value is None else value for value in values)])
-        while self._history[0][0] < now_s - HISTORY_S:
+        values = [None if self._problem or fault_text(c) else c["value"] for c in channels.values()]
+        if self._history and values == self._history[-1][1:] and now_s - self._changed_s < _QUIET_S:
+            return
+        self._history.append([now_s, *values])
+        self._changed_s = now_s
+        self._changed.set()
+        self._changed.clear()
+        while (self._history[0][0] or 0) < now_s - HISTORY_S:
             self._history.popleft()

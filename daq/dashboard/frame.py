@@ -1,24 +1,26 @@
 """What surrounds every page: the bar with the cut button, the alarms, and the page's heartbeat."""
 
+import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from nicegui import background_tasks, ui
 
-from daq.dashboard import wording
 from daq.dashboard.feed import Feed
-from daq.dashboard.wording import Notice
 from daq.errors import PropbenchError
 from daq.safety.supervisor import LEASE_S
+from daq.service import wording
+from daq.service.wording import Notice
 
 _TABS = {"Live": "/", "Units": "/units", "Runs": "/runs"}
 _OFFLINE = (
     "This page has lost its connection. Its values are old and Cut cannot reach the bench: "
     "use the wired emergency stop."
 )
-_BEAT_S = 0.25
+_SHORTEST_BEAT_S = 0.06
+_FLIP_S = 0.2
 _ANSWER_TIMEOUT_S = 5.0
 
 
@@ -44,23 +46,23 @@ class NoticeList:
 
 
 class Frame:
-    """Calls each of `on_beat` after every poll of the daemon, for as long as the page is open.
+    """Calls `on_beat` whenever the daemon has news, for as long as the page is open.
 
     Each beat waits for the browser's answer. A slow browser therefore gets fewer updates and not
     older ones, and the time of the last answered beat tells whether anybody is still there.
     """
 
-    def __init__(self, feed: Feed, tab: str) -> None:
+    def __init__(self, feed: Feed) -> None:
         self.feed = feed
-        self.on_beat: list[Callable[[], Awaitable[None] | None]] = []
+        self.on_beat: Callable[[], None] | None = None
         self._client = ui.context.client
         self._answered_s = -math.inf
         self._root = ui.element().classes("frame beat-0")
         with self._root:
             with ui.element("header"):
-                self._build_bar(tab)
+                self._build_bar()
                 ui.label(_OFFLINE).classes("banner offline")
-            self._main = ui.element().classes("page")
+            self.body = ui.element().classes("page")
             # At the foot, an alarm that appears moves no control from under a finger.
             with ui.element("footer"):
                 self._build_alarms()
@@ -68,18 +70,18 @@ class Frame:
         background_tasks.create(self._beat(), name="page heartbeat")
 
     @contextlib.contextmanager
-    def content(self) -> Iterator[None]:
-        """Build the page's body. An error that a user can act on is shown in its place.
-
-        The bar is sent as soon as the block first waits, so a slow store never hides Cut.
-        """
-        with self._main:
-            waiting = ui.linear_progress(show_value=False).props("indeterminate").classes("waiting")
-            try:
+    def content(self, tab: str) -> Iterator[None]:
+        """Build a page's body. An error that a user can act on is shown in its place."""
+        self.on_beat = None
+        for name, link in self._tabs.items():
+            link.classes(**{"add" if name == tab else "remove": "current"})
+        waiting = ui.linear_progress(show_value=False).props("indeterminate").classes("waiting")
+        try:
+            with ui.element().classes("" if tab == "Live" else "sheet"):
                 yield
-            except (PropbenchError, OSError) as error:
-                ui.label(str(error)).classes("card empty")
-            waiting.delete()
+        except (PropbenchError, OSError) as error:
+            ui.label(str(error)).classes("card empty")
+        waiting.delete()
 
     @property
     def is_watched(self) -> bool:
@@ -108,12 +110,11 @@ class Frame:
             with self._root:
                 ui.notify(text, type="negative" if failed else None, position="top-left")
 
-    def _build_bar(self, tab: str) -> None:
+    def _build_bar(self) -> None:
         with ui.element().classes("bar"):
             ui.label("Propbench").classes("brand")
             with ui.element("nav"):
-                for name, path in _TABS.items():
-                    ui.link(name, path).classes("current" if name == tab else "")
+                self._tabs = {name: ui.link(name, path) for name, path in _TABS.items()}
             with ui.element().classes("bench live"):
                 self._bench = ui.label().classes("bench-name")
                 self._state = ui.label().classes("state")
@@ -148,16 +149,16 @@ class Frame:
         await self._client.connected()
         while not self._client.is_deleted:
             sent_s = time.monotonic()
-            if sent_s - flipped_s > _BEAT_S:
+            if sent_s - flipped_s > _FLIP_S:
                 # Each flip restarts a timer in the style sheet, which greys the page at its end.
                 self._root.classes(add=f"beat-{1 - phase}", remove=f"beat-{phase}")
                 phase, flipped_s = 1 - phase, sent_s
-            with self._main:
+            with self.body:
                 self._show_status()
-                for update in self.on_beat:
-                    if (reading := update()) is not None:
-                        await reading
+                if self.on_beat:
+                    self.on_beat()
             with contextlib.suppress(TimeoutError):
                 await self._root.get_computed_prop("id", timeout=_ANSWER_TIMEOUT_S)
                 self._answered_s = -math.inf if self._client.is_deleted else sent_s
-            await self.feed.next_poll()
+            await asyncio.sleep(sent_s + _SHORTEST_BEAT_S - time.monotonic())
+            await self.feed.news_after(sent_s)

@@ -4,25 +4,20 @@ import time
 
 from nicegui import ui
 
-from daq.dashboard import wording
 from daq.dashboard.controls import HealthCard, NotesCard, ThrottleCard, UnitCard
 from daq.dashboard.feed import HISTORY_S
 from daq.dashboard.frame import Frame
 from daq.dashboard.profile_card import ProfileCard
 from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
 from daq.dashboard.site import Site
+from daq.service import wording
 from daq.service.client import Status
 from daq.store.thinning import envelope
 
 
-def register(site: Site) -> None:
-    @ui.page("/")
-    def live_page() -> None:
-        frame = Frame(site.feed, "Live")
-        with frame.content():
-            view = _LiveView(site, frame)
-            view.update()
-            frame.on_beat.append(view.update)
+def show_live(site: Site, frame: Frame) -> None:
+    frame.on_beat = _LiveView(site, frame).update
+    frame.on_beat()
 
 
 class _LiveView:

@@ -5,12 +5,12 @@ from urllib.parse import urlencode
 import numpy as np
 
 from daq.dashboard.tables import date_text
-from daq.dashboard.wording import duration_text
 from daq.errors import InputError
 from daq.store.history import ListedRun
 from daq.store.records import Records
 from daq.store.store import Store
 from daq.store.thinning import envelope
+from daq.text import duration_text
 
 MAX_OVERLAID = 6
 _BLOCK_VALUES = 1 << 22

@@ -6,11 +6,11 @@ from typing import Any
 
 from nicegui import ui
 
-from daq.dashboard import wording
 from daq.dashboard.controls import FIELD, QUIET, SOLID, card, line
 from daq.dashboard.frame import Frame
 from daq.errors import PropbenchError
 from daq.safety.profile_file import plan_profile, read_profile
+from daq.service import wording
 from daq.service.client import Status
 
 

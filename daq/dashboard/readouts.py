@@ -7,9 +7,9 @@ import numpy as np
 from nicegui import ui
 
 from daq.dashboard.frame import show_level
-from daq.dashboard.quantities import Quantity, colour, quantities
-from daq.dashboard.wording import number_text
+from daq.quantities import Quantity, colour, quantities
 from daq.store.records import Records
+from daq.text import number_text
 
 CHART_BINS = 120
 CHART_PERIOD_S = 0.5

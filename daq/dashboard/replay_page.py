@@ -11,22 +11,20 @@ from daq.dashboard.feed import HISTORY_S
 from daq.dashboard.frame import Frame, NoticeList
 from daq.dashboard.opened_run import OpenedRun, address, run_title, time_text
 from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
-from daq.dashboard.site import Site
-from daq.dashboard.wording import event_notice
+from daq.service.wording import event_notice
 from daq.store.playhead import Playhead
+from daq.store.store import Store
 
+_UPDATE_S = 0.1
 _EVENTS_SHOWN = 3
 # At high speed the charts widen, so that they take at least this long to scroll by.
 _SCROLL_S = 10.0
 
 
-def register(site: Site) -> None:
-    @ui.page("/replay")
-    async def replay_page(runs: str = "") -> None:
-        frame = Frame(site.feed, "Runs")
-        with frame.content(), ui.element().classes("sheet"):
-            replay = _Replay(await asyncio.to_thread(OpenedRun, site.store, runs))
-            frame.on_beat.append(replay.update)
+async def show_replay(store: Store, frame: Frame, run: str) -> None:
+    replay = _Replay(await asyncio.to_thread(OpenedRun, store, run))
+    # A browser that has fallen behind is not sent more.
+    ui.timer(_UPDATE_S, lambda: replay.update() if frame.is_watched else None)
 
 
 class _Replay:

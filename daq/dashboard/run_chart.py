@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daq.dashboard.opened_run import OpenedRun, run_title
-from daq.dashboard.quantities import Quantity, colour, quantities
+from daq.quantities import Quantity, colour, quantities
 from daq.store.header import Event
 from daq.store.records import Floats
 

@@ -8,7 +8,6 @@ from nicegui import ui
 
 from daq.dashboard import run_chart
 from daq.dashboard.controls import QUIET, line
-from daq.dashboard.frame import Frame
 from daq.dashboard.opened_run import (
     MAX_OVERLAID,
     OpenedRun,
@@ -17,31 +16,25 @@ from daq.dashboard.opened_run import (
     run_title,
     time_text,
 )
-from daq.dashboard.site import Site
 from daq.dashboard.tables import facts, paged_table
 from daq.errors import InputError
+from daq.store.store import Store
 
 _LEAST_RECORDS_SHOWN = 10
 _RECORDS_AROUND_AN_EVENT = 200
 
 
-def register(site: Site) -> None:
-    @ui.page("/view")
-    async def run_page(runs: str = "") -> None:
-        with Frame(site.feed, "Runs").content(), ui.element().classes("sheet"):
-            # Made before any reading, so that the browser loads the chart library meanwhile.
-            canvas = ui.echart({}).classes("run-chart")
-            canvas.visible = False
-            names = list(dict.fromkeys(runs.split(",")))
-            if len(names) > MAX_OVERLAID:
-                raise InputError(f"At most {MAX_OVERLAID} runs can be overlaid.")
-            opened = [await asyncio.to_thread(OpenedRun, site.store, name) for name in names]
-            if len({run.listed.run.header.time_units for run in opened}) > 1:
-                raise InputError("Runs counted in cycles cannot be overlaid on runs in seconds.")
-            _heading(opened)
-            chart = _ZoomableChart(opened, canvas)
-            await chart.build()
-            _events(opened, chart)
+async def show_runs(store: Store, runs: str) -> None:
+    names = list(dict.fromkeys(runs.split(",")))
+    if len(names) > MAX_OVERLAID:
+        raise InputError(f"At most {MAX_OVERLAID} runs can be overlaid.")
+    opened = [await asyncio.to_thread(OpenedRun, store, name) for name in names]
+    if len({run.listed.run.header.time_units for run in opened}) > 1:
+        raise InputError("Runs counted in cycles cannot be overlaid on runs in seconds.")
+    _heading(opened)
+    chart = _ZoomableChart(opened)
+    await chart.build()
+    _events(opened, chart)
 
 
 def _heading(runs: Sequence[OpenedRun]) -> None:
@@ -79,8 +72,8 @@ def _events(runs: Sequence[OpenedRun], chart: "_ZoomableChart") -> None:
 class _ZoomableChart:
     """Each zoom is thinned afresh from the store, so detail appears down to single records."""
 
-    def __init__(self, runs: Sequence[OpenedRun], chart: ui.echart) -> None:
-        self._runs, self._chart = runs, chart
+    def __init__(self, runs: Sequence[OpenedRun]) -> None:
+        self._runs = runs
         self._first = min(float(run.time[0]) for run in runs)
         self._last = max(*(float(run.time[-1]) for run in runs), self._first + 1)
         self._period = (self._last - self._first) / max(len(run.time) for run in runs)
@@ -103,9 +96,8 @@ class _ZoomableChart:
                 self._range.props("drag-range").classes("grow q-mx-md")
                 self._range.on("change", lambda e: self._show(e.args["min"], e.args["max"]))
                 ui.label("Or drag across a chart.").classes("hint for-mouse")
-            self._chart.move(ui.element().classes("card"))
-        self._chart.options.update(options)
-        self._chart.visible = True
+            with ui.element().classes("card"):
+                self._chart = ui.echart(options).classes("run-chart")
         self._chart.style(f"height: {run_chart.height_px(self._runs)}px")
         self._chart.on("chart:brushEnd", lambda event: self._brushed(event.args), ["areas"])
         self._chart.on("mouseenter", self._take_drags, [])

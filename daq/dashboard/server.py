@@ -12,9 +12,9 @@ import uvicorn
 from fastapi import FastAPI
 from nicegui import app, ui
 
-from daq.dashboard import live_page, replay_page, run_page, store_pages
 from daq.dashboard.access import Gate
 from daq.dashboard.feed import Feed
+from daq.dashboard.routes import build_page
 from daq.dashboard.site import Site
 from daq.errors import InputError
 
@@ -75,14 +75,13 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _application(site: Site) -> FastAPI:
-    for pages in (live_page, store_pages, run_page, replay_page):
-        pages.register(site)
     ui.add_css(Path(__file__).with_name("style.css"), shared=True)
     app.colors(primary="#1f5fbf", negative="#d01f2e")
     app.on_startup(site.feed.follow)
     application = FastAPI(openapi_url=None)
     ui.run_with(
         application,
+        root=lambda: build_page(site),
         title="Propbench",
         favicon=_ICON,
         tailwind=False,

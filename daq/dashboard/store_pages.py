@@ -2,44 +2,26 @@
 
 import asyncio
 from collections.abc import Sequence
-from urllib.parse import urlencode
 
 from nicegui import ui
 
-from daq.dashboard import wording
 from daq.dashboard.controls import SOLID, card, line
-from daq.dashboard.frame import Frame
 from daq.dashboard.opened_run import MAX_OVERLAID, address, run_facts
 from daq.dashboard.site import Site
 from daq.dashboard.tables import date_text, facts, paged_table
 from daq.errors import InputError
+from daq.service import wording
 from daq.store.answers import LatestAnswer, read_answer
 from daq.store.history import ListedRun, UnitHistory
 from daq.store.store import Store
-
-
-def register(site: Site) -> None:
-    @ui.page("/units")
-    async def units_page() -> None:
-        with Frame(site.feed, "Units").content(), ui.element().classes("sheet"):
-            await _units(site.store)
-
-    @ui.page("/runs")
-    async def runs_page(unit: str | None = None) -> None:
-        with Frame(site.feed, "Runs").content(), ui.element().classes("sheet"):
-            await (_all_runs(site.store) if unit is None else _one_unit(site.store, unit))
-
-    @ui.page("/means")
-    async def means_page() -> None:
-        with Frame(site.feed, "Live").content(), ui.element().classes("sheet"):
-            await _means(site)
+from daq.text import number_text, units_text
 
 
 def _histories(store: Store) -> list[UnitHistory]:
     return [store.history(unit, partial=True) for unit in store.units()]
 
 
-async def _units(store: Store) -> None:
+async def show_units(store: Store) -> None:
     histories = await asyncio.to_thread(_histories, store)
     if not histories:
         raise InputError(f"{store.root} has no units yet. Arm one, or use `daq import`.")
@@ -55,7 +37,7 @@ async def _units(store: Store) -> None:
         ["Unit", *_unit_facts(histories[0]), "Remaining life", "Interval", "Scored"],
         len(histories),
         cells,
-        lambda row: ui.navigate.to(f"/runs?{urlencode({'unit': histories[row].unit})}"),
+        lambda row: ui.navigate.to(f"/units/{histories[row].unit}"),
         numbers=["Age", "Starts", "Remaining life", "Interval"],
     )
 
@@ -92,7 +74,7 @@ def _answer_facts(history: UnitHistory, answer: LatestAnswer | None) -> tuple[st
     return remaining or "withheld", interval, scored
 
 
-async def _one_unit(store: Store, unit: str) -> None:
+async def show_one_unit(store: Store, unit: str) -> None:
     history = await asyncio.to_thread(lambda: store.history(store.known_unit(unit), partial=True))
     answer = read_answer(store.root, history.unit)
     with ui.element("h1"):
@@ -124,7 +106,7 @@ async def _one_unit(store: Store, unit: str) -> None:
         )
 
 
-async def _all_runs(store: Store) -> None:
+async def show_all_runs(store: Store) -> None:
     histories = await asyncio.to_thread(_histories, store)
     runs = [each for history in histories for each in history.listing if each.standing != "moved"]
     if not runs:
@@ -158,7 +140,7 @@ def _runs_table(runs: Sequence[ListedRun]) -> None:
     table.on_select(lambda: button.set_enabled(2 <= len(table.selected) <= MAX_OVERLAID))
 
 
-async def _means(site: Site) -> None:
+async def show_means(site: Site) -> None:
     rows, status = (await site.feed.request("table"))["rows"], site.feed.status
     if not rows or status is None:
         raise InputError("No step of a profile has settled yet.")
@@ -166,7 +148,7 @@ async def _means(site: Site) -> None:
     with ui.element("h1"):
         ui.label("Settled means")
     ui.label(wording.progress_text(status["safety"]["profile"])).classes("hint")
-    numbers = [f"{name} ({wording.units_text(channels[name]['units'])})" for name in channels]
+    numbers = [f"{name} ({units_text(channels[name]['units'])})" for name in channels]
     numbers = ["Set throttle (%)", "Passes", *numbers]
     paged_table(
         ["Step", *numbers],
@@ -176,7 +158,7 @@ async def _means(site: Site) -> None:
             f"{rows[row]['throttle']:g}",
             f"{rows[row]['passes']:,}",
             *(
-                wording.number_text(rows[row]["means"].get(name), channel["units"])
+                number_text(rows[row]["means"].get(name), channel["units"])
                 for name, channel in channels.items()
             ),
         ],

@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from daq.channels import Channel
-from daq.dashboard.quantities import Quantity, colour, quantities
 from daq.errors import InputError
 from daq.files import atomic_path
+from daq.quantities import Quantity, colour, quantities
 from daq.store.header import StoredRun
 from daq.store.history import ListedRun, Stint, UnitHistory
 from daq.store.lookup import chosen_channels, rows_between

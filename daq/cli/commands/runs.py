@@ -20,10 +20,10 @@ from daq.program import json_option, print_json, store_option
 def command(store_path: Path, as_json: bool, **filters: Any) -> None:
     """List the runs, each unit's in the order of its life."""
     from daq.cli.printing import print_table, say, utc_text, warn
-    from daq.dashboard.wording import duration_text
     from daq.errors import StoreError
     from daq.store.lookup import RunFilter, list_runs
     from daq.store.store import Store
+    from daq.text import duration_text
 
     runs, damaged = list_runs(Store(store_path), RunFilter(**filters))
     if damaged and not runs:

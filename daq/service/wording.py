@@ -1,21 +1,17 @@
 """The daemon's status in words, for the page and for the terminal alike."""
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daq.channels import Quality
 from daq.service.client import ChannelStatus, Status
+from daq.text import duration_text
 
 if TYPE_CHECKING:
     from daq.safety.profile_file import Plan
 
 # A DS18B20 is the slowest sensor, at 750 ms a reading.
 _OLD_AFTER_S = 1.5
-_MOST_DECIMALS = {"rpm": 0, "%": 1, "degC": 1, "V": 2} | dict.fromkeys(
-    ("kgf", "kgf.cm", "L/h", "A", "g"), 3
-)
-_UNITS_SHOWN = {"degC": "°C", "kgf.cm": "kgf·cm", "A^2": "A²", "deg": "°"}
 
 
 class Notice(NamedTuple):
@@ -23,26 +19,6 @@ class Notice(NamedTuple):
 
     level: str
     text: str
-
-
-def units_text(units: str) -> str:
-    return _UNITS_SHOWN.get(units, units)
-
-
-def number_text(value: float | None, units: str) -> str:
-    """About four figures, with a number of decimals that seldom changes as the value moves."""
-    if value is None or not math.isfinite(value):
-        return "–"
-    size = abs(value)
-    if size >= 1e9 or (0 < size < 1e-3 and units not in _MOST_DECIMALS):
-        return f"{value:.2e}"
-    decimals = 0 if size >= 1000 else 1 if size >= 100 else 2 if size >= 1 else 3
-    return f"{value:z.{min(decimals, _MOST_DECIMALS.get(units, 3))}f}"
-
-
-def duration_text(seconds: float) -> str:
-    minutes, whole_s = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{whole_s:02}"
 
 
 def fault_text(channel: ChannelStatus) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from daq.dashboard.wording import units_text
+from daq.text import units_text
 
 # Told apart by people with any common colour blindness. Red is kept for cuts.
 COLOURS = ("#1f5fbf", "#d97a00", "#00897b", "#a04fb0", "#55606e", "#3aa0d8", "#8a7a00", "#c2588a")
