@@ -60,7 +60,7 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
     for path, facts in spools.items():
         header = facts["header"]
         if "end_reason" not in facts and _same_unit(header["recorded_unit"], found.unit):
-            point = _restore(facts["checkpoint"], len(bench.channels), clock)
+            point = restore_checkpoint(facts["checkpoint"], len(bench.channels), clock)
             box = point.last.box
             found.cursor = Cursor(box.boot_id, box.sequence) if box else None
             if found.run is None and _is_unchanged(header, bench):
@@ -94,7 +94,7 @@ def _is_unchanged(header: dict[str, Any], bench: Bench) -> bool:
     return header["bench_file"] == bench.text and names == [each.name for each in bench.channels]
 
 
-def _restore(fact: list[Any], width: int, clock: WallClock) -> Checkpoint:
+def restore_checkpoint(fact: list[Any], width: int, clock: WallClock) -> Checkpoint:
     tick, clock_s, host_s, box, slow_since_s, manual, boot_id, wall_s = fact
     if boot_id != clock.boot_id:
         now_s = time.monotonic()

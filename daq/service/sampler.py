@@ -34,6 +34,7 @@ class Live(NamedTuple):
     uncalibrated: Sequence[float]
     values: Sequence[float]
     flags: bytes | None
+    held_until_s: float = -math.inf
 
 
 class Sampler:
@@ -94,8 +95,9 @@ class Sampler:
             supervisor.observe(now_s, dict(zip(names, calibrated, strict=True)))
             if supervisor.cut != self._demand.cut:
                 self._drive(now_s)
-            self.live[names] = Live(now_s, values, calibrated, flags)
+            live = self.live[names] = Live(now_s, values, calibrated, flags)
             if time_s is not None and source.hold_s:
+                self.live[names] = live._replace(held_until_s=time_s + source.hold_s)
                 self.assembly.grid.hold(names, time_s + source.hold_s, calibrated, flags)
             elif time_s is not None:
                 self.assembly.grid.put(names, time_s, calibrated, flags)
@@ -124,6 +126,9 @@ class Sampler:
         """Move the throttle, beat the outputs' heart, and close the records of silent sources."""
         with self.lock:
             now_s, supervisor = time.monotonic(), self.supervisor
+            for names, live in self.live.items():
+                if now_s <= live.held_until_s:  # a slow sensor is not lost between its readings
+                    supervisor.observe(now_s, dict(zip(names, live.values, strict=True)))
             supervisor.tick(now_s)
             for output in self.hardware.outputs:
                 if reason := output.tripped:

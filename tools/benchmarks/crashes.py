@@ -76,14 +76,14 @@ class PowerCut:
         copy = shutil.copy(self._image, self._image.with_suffix(".copy"))
         family = daemon.family()
         daemon.end(signal.SIGKILL, whole_family=True)
-        wait_for(lambda: not any(map(_is_alive, family)))
+        wait_for(lambda: not any(map(is_alive, family)))
         self._mount.close()
         Path(copy).replace(self._image)
         self._mount.enter_context(mounted(self._image, self.place))
         return cut_s
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -1,0 +1,41 @@
+import time
+
+import pytest
+
+from daq.recorder.runs import RESUME_GAP_S
+from daq.service.journal import Journal
+from daq.service.outbox import Outbox
+from daq.service.recovery import restore_checkpoint
+from daq.service.wall_clock import WallClock
+
+
+def test_the_log_survives_a_torn_line_and_counts_a_resent_entry_once(tmp_path):
+    journal = Journal(tmp_path, "bench")
+    journal.folder.mkdir(parents=True)
+    entries = [{"id": str(number), "text": f"{number:0200}"} for number in range(1000)]
+    journal.append(entries[:600])
+    with (journal.folder / "log.jsonl").open("a") as log:
+        log.write('{"id": "600", "te')
+    journal.append(entries[590:])
+    assert [int(entry["text"]) for entry in journal.latest(900)] == list(range(100, 1000))
+    assert len(journal.latest(5000)) == 1000
+
+
+def test_a_full_outbox_drops_raw_samples_first_and_keeps_its_events():
+    outbox = Outbox(limit_bytes=10_000)
+    part = outbox.part("run", 1)
+    for index in range(1000):
+        outbox.add_row(part, index, bytes(20))
+        outbox.add_raw(part, "edges", 0, bytes(300))
+    outbox.add_event(part, 0, "cut", "too hot")
+    kept = sum(len(rows) for _, rows in part.blocks) // 20
+    assert 200 < kept < 500
+    assert (outbox.dropped_records, len(part.events)) == (1000 - kept, 1)
+    assert len(part.raw) < kept / 10
+
+
+@pytest.mark.parametrize("seems_ago_s", [-3600, 0])
+def test_after_a_reboot_a_clock_that_is_behind_cannot_make_a_gap_look_short(seems_ago_s):
+    fact = [5, 5.0, 9.0, None, None, False, "another boot", time.time() - seems_ago_s]
+    point = restore_checkpoint(fact, 1, WallClock())
+    assert time.monotonic() - point.last.host_s > RESUME_GAP_S

@@ -1,0 +1,123 @@
+import os
+import resource
+import signal
+
+import numpy as np
+import pytest
+
+from daq.sim.box.plain import serving
+from daq.sim.box.wire import Wire
+from daq.store.store import Store
+from tools.benchmarks import crashes, engine_stops, outages
+from tools.benchmarks.audit import CyclingDevice, audit_box, audit_plain
+from tools.benchmarks.operated_bench import wait_for
+
+
+def record_some(daemon, box):
+    daemon.start("--unit", "E1")
+    box.start(40)
+    wait_for(lambda: any(run.records > 8 for run, _ in daemon.runs()))
+
+
+def finish(daemon, box):
+    daemon.await_records(3)
+    box.stop()
+    wait_for(lambda: daemon.client.status()["state"] == "armed")
+    assert daemon.end() == 0
+    return audit_box(daemon.runs(), box.records)
+
+
+def test_kills_at_random_moments_lose_nothing_on_our_box(tmp_path):
+    assert crashes.box_crashes(tmp_path, crashes.Killer(seed=1), count=3, seed=1).is_clean
+
+
+def test_an_unplug_a_stalled_disk_and_clock_steps_leave_one_whole_run(tmp_path):
+    chosen = [outages.stall_disk(10), outages.step_clock, outages.unplug(30)]
+    audit, events = outages.record_through(tmp_path, chosen, seed=1, speed=20)
+    assert audit.is_clean
+    assert (audit.starts, events.count("clock_step")) == (1, 3)
+
+
+def test_a_restart_goes_on_with_the_armed_unit_and_its_run(daemon, box):
+    record_some(daemon, box)
+    assert daemon.end(signal.SIGHUP) == 0
+    [(run, _)] = daemon.runs()
+    assert run.header.end_reason == "interrupted"
+    assert daemon.start()["unit"] == "E1"
+    assert box.is_firing
+    assert finish(daemon, box).is_clean
+    assert [each.header.run_id for each, _ in daemon.runs()] == [run.header.run_id]
+
+
+def test_a_start_while_no_daemon_ran_is_recorded_from_the_backlog(daemon, box):
+    daemon.start("--unit", "E1")
+    cursor = daemon.root / ".spool/bench.bench/cursor.json"
+    wait_for(lambda: cursor.exists() and "null" not in cursor.read_text())
+    daemon.end(signal.SIGKILL)
+    for action in (box.start, box.stop):
+        action()
+        enough = len(box.records) + 10
+        wait_for(lambda: len(box.records) > enough)  # noqa: B023
+    daemon.start()
+    wait_for(lambda: "sealed:" in daemon.output)
+    assert audit_box(daemon.runs(), box.records).is_clean
+
+
+def test_a_changed_bench_file_seals_the_run_as_interrupted_and_loses_no_record(daemon, box):
+    record_some(daemon, box)
+    daemon.end(signal.SIGKILL)
+    daemon.bench.write_text(daemon.bench.read_text() + "# changed\n")
+    daemon.start()
+    audit = finish(daemon, box)
+    assert [run.header.end_reason for run, _ in daemon.runs()] == ["interrupted", "stopped"]
+    assert (audit.records_lost, audit.records_wrong) == (0, 0)
+
+
+def test_a_register_map_resumes_its_run_with_the_gap_flagged(daemon, tmp_path):
+    device = CyclingDevice(running_s=1000, resting_s=1)
+    text = crashes.PLAIN_BENCH.format(rate_hz=20, port=tmp_path / "port", channels=device.CHANNELS)
+    daemon.bench.write_text(text)
+    with serving(Wire(tmp_path / "port")) as wire:
+        wire.devices[1] = device
+        daemon.start("--unit", "E1")
+        wait_for(daemon.runs)
+        daemon.end(signal.SIGKILL, whole_family=True)
+        daemon.start()
+        wait_for(lambda: "resume:" in daemon.output)
+        daemon.end()
+    [(run, records)] = runs = daemon.runs()
+    assert audit_plain(runs, device, lag_s=5).is_clean
+    np.testing.assert_allclose(records.time, np.arange(run.records) / 20)
+    assert records.quality["rpm"].any()
+    assert "gap" in [event.type for event in Store(daemon.root).events(run)]
+
+
+def test_failing_writes_raise_an_alarm_and_a_new_writer_loses_nothing(daemon, box):
+    record_some(daemon, box)
+    writer = daemon.writer()
+    unlimited = writer.rlimit(resource.RLIMIT_FSIZE)
+    writer.rlimit(resource.RLIMIT_FSIZE, (0, unlimited[1]))
+    wait_for(lambda: "cannot be written" in " ".join(daemon.client.status()["alarms"]))
+    [(kept, _)] = daemon.runs()
+    assert kept.records > 8
+    daemon.await_records(5)
+    writer.rlimit(resource.RLIMIT_FSIZE, unlimited)
+    wait_for(lambda: daemon.runs()[0][0].records > kept.records + 5)
+    os.kill(writer.pid, signal.SIGKILL)
+    assert finish(daemon, box).is_clean
+
+
+def test_seal_stores_an_abandoned_run_and_leaves_a_running_one(daemon, box, run_program):
+    record_some(daemon, box)
+    assert "Sealed 0 runs" in run_program("daq", "seal").stdout
+    writer = daemon.writer()
+    daemon.end(signal.SIGKILL)
+    wait_for(lambda: not crashes.is_alive(writer))
+    assert "Sealed 1 run" in run_program("daq", "seal").stdout
+    [(run, _)] = daemon.runs()
+    assert (run.path.suffix, run.header.end_reason) == (".h5", "interrupted")
+
+
+@pytest.mark.parametrize("failure", engine_stops.FAILURES)
+def test_each_failure_cuts_an_engine_whose_throttle_is_held(tmp_path, failure):
+    assert engine_stops.time_to_cut_s(tmp_path, failure, seed=1) > 0
