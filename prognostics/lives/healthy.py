@@ -47,14 +47,18 @@ class Healthy:
         return bool(self.level[:-1].any())
 
 
-def fit_healthy(sample: Sample, values: Floats) -> tuple[Healthy, np.ndarray]:
-    """The fit, and which columns it holds: one that the conditions settle exactly is no sensor."""
+def fit_healthy(sample: Sample, values: Floats, by_regime: bool) -> tuple[Healthy, np.ndarray]:
+    """The fit, and which columns it holds: one that the conditions settle exactly is no sensor.
+
+    Scatter follows the condition only `by_regime`. Under a continuous load it mostly reflects
+    transients, and dividing by it would make a worn unit look worse whenever it runs quietly.
+    """
     fits = {}
     shared = _Regression(sample)
     for index, column in enumerate(values.T):
         valid = ~np.isnan(column)
         regression = shared if valid.all() else _Regression(sample.where(valid))
-        if (fit := regression.fit(column[valid])) is not None:
+        if (fit := regression.fit(column[valid], by_regime)) is not None:
             fits[index] = fit
     level, scatter, typical = (
         np.array([fit[part] for fit in fits.values()]).T for part in range(3)
@@ -90,7 +94,7 @@ class _Regression:
             self._design[:, index] = self._within(column)
         self._gram = self._design.T @ self._design
 
-    def fit(self, values: Floats) -> tuple[Floats, Floats, float] | None:
+    def fit(self, values: Floats, by_regime: bool) -> tuple[Floats, Floats, float] | None:
         if len(values) < 2 or np.ptp(values) == 0:
             return None
         level = self._level(values)
@@ -100,7 +104,7 @@ class _Regression:
         size = np.abs(residual[self._early])
         typical = max(float(size.mean()), 0.02 * float(residual.std()))
         slopes = _ridge(self._opening_gram, self._opening.T @ size, _SCATTER_PENALTY)
-        scatter = np.append(slopes * level[:-1].any(), typical)
+        scatter = np.append(slopes * (by_regime and level[:-1].any()), typical)
         scatter[-1] -= self._middle @ scatter[:-1]
         return level, scatter, typical
 

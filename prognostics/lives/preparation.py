@@ -47,7 +47,8 @@ class Preparation:
         table = np.concatenate([life.table(list(channels))[::stride] for life in lives])
         columns = dict(zip(channels, table.T, strict=True))
         conditions, responses = _split_by_role(lives, columns)
-        basis = Basis.fit(conditions, len(table), lives[0].life_unit == "hours")
+        in_hours = lives[0].life_unit == "hours"
+        basis = Basis.fit(conditions, len(table), in_hours)
         standard = np.concatenate([basis.standardised(life)[::stride] for life in lives])
         past_load = np.concatenate([basis.past_load(life)[::stride] for life in lives])
         sample = Sample(
@@ -58,7 +59,8 @@ class Preparation:
         log_scale = np.array([_log_scale(columns[n], channels[n].units) for n in responses])
         values = _compressed(table[:, [list(channels).index(n) for n in responses]], log_scale)
         complete = ~np.isnan(standard).any(axis=1)
-        healthy, kept = fit_healthy(sample.where(complete), values[complete])
+        by_regime = len(basis.regimes) > 1 and not in_hours
+        healthy, kept = fit_healthy(sample.where(complete), values[complete], by_regime)
         if not len(kept):
             raise InputError(
                 "No sensor varies in these runs, or none has the role `response`. "
