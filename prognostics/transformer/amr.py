@@ -55,9 +55,11 @@ class Cbam(nn.Module):
         self.along_time = nn.Conv2d(2, 1, (1, _TIME_KERNEL), padding=(0, _TIME_KERNEL // 2))
 
     def forward(self, steps: Tensor) -> Tensor:
-        peak = functional.max_pool2d(as_image(steps), (1, int(steps.shape[1]))).flatten(1)
-        channel_mask = self.mlp(torch.stack([steps.mean(1), peak], 1)).sum(1, True).sigmoid()
-        per_step = torch.stack([steps.mean(2), steps.max(2).values], 2)
+        length, width = int(steps.shape[1]), int(steps.shape[2])
+        # A mean's gradient divides the whole input. Dividing a sum touches only the result.
+        mean, peak = steps.sum(1) / length, functional.max_pool2d(as_image(steps), (1, length))
+        channel_mask = self.mlp(torch.stack([mean, peak.flatten(1)], 1)).sum(1, True).sigmoid()
+        per_step = torch.stack([steps.sum(2) / width, steps.max(2).values], 2)
         time_mask = as_steps(self.along_time(as_image(per_step))).sigmoid()
         masked: Tensor = steps * channel_mask * time_mask
         return masked

@@ -1,4 +1,7 @@
-"""The Transformer encoder, with residual attention (Eq. 11–15) or with ordinary residuals."""
+"""The Transformer encoder, with residual attention (Eq. 11–15) or with ordinary residuals.
+
+Inside it the tokens of a whole batch are the rows of one matrix, which spares many reshapes.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -15,17 +18,20 @@ def positions(length: int, width: int) -> Tensor:
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, length: int, width: int) -> None:
         super().__init__()
         self.project = nn.Linear(width, 3 * width)
         self.merge = nn.Linear(width, width)
-        self._size = width // HEADS
+        self._length, self._size = length, width // HEADS
 
     def forward(self, tokens: Tensor) -> Tensor:
-        shape = (-1, int(tokens.shape[1]), 3, HEADS, self._size)
-        query, key, value = self.project(tokens).view(shape).permute(2, 0, 3, 1, 4).unbind()
-        attended = nn.functional.scaled_dot_product_attention(query, key, value)
-        merged: Tensor = self.merge(attended.transpose(1, 2).flatten(2))
+        length, size = self._length, self._size
+        heads = self.project(tokens).view(-1, length, 3, HEADS, size).permute(2, 0, 3, 1, 4)
+        query, key, value = heads.reshape(3, -1, length, size).unbind()
+        # On a CPU the fused attention kernel is several times slower for so few tokens.
+        weights = (torch.bmm(query, key.transpose(1, 2)) * size**-0.5).softmax(2)
+        attended = torch.bmm(weights, value).view(-1, HEADS, length, size)
+        merged: Tensor = self.merge(attended.transpose(1, 2).reshape(-1, HEADS * size))
         return merged
 
 
@@ -35,14 +41,18 @@ class Encoder(nn.Module):
     def __init__(self, length: int, width: int, layers: int) -> None:
         super().__init__()
         self.positions = nn.Buffer(positions(length, width), persistent=False)
+        self._shape = (-1, length, width)
         self.sublayers = nn.ModuleList()
         for _ in range(layers):
             feed = (nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
-            self.sublayers.append(nn.Sequential(nn.LayerNorm(width), SelfAttention(width)))
+            self.sublayers.append(nn.Sequential(nn.LayerNorm(width), SelfAttention(length, width)))
             self.sublayers.append(nn.Sequential(nn.LayerNorm(width), *feed))
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.positions
+    def forward(self, steps: Tensor) -> Tensor:
+        tokens = steps + self.positions.to(steps.dtype)
+        return self._encoded(tokens.reshape(-1, self._shape[2])).view(self._shape)
+
+    def _encoded(self, tokens: Tensor) -> Tensor:
         for sublayer in self.sublayers:
             tokens = tokens + sublayer(tokens)
         return tokens
@@ -60,33 +70,32 @@ class ResidualAttentionEncoder(Encoder):
         self.queries = nn.Parameter(torch.zeros(2 * layers, width))
         self.gains = nn.Parameter(torch.ones(2 * layers, width))
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        queries = (self.queries * self.gains).unbind()
-        mixed = tokens + self.positions
-        finished = [_Source(mixed)]
-        partial = None
+    def _encoded(self, tokens: Tensor) -> Tensor:
+        queries = self.queries * self.gains
+        finished, partial = [_Source(tokens, queries)], None
         for number, sublayer in enumerate(self.sublayers):
-            output = sublayer(mixed)
-            partial = _Source(output if partial is None else partial.value + output)
-            mixed = _mix([*finished, partial], queries[number])
-            if (number + 1) % _SUBLAYERS_PER_BLOCK == 0:
-                finished.append(partial)
-                partial = None
-        return mixed
+            output = sublayer(tokens)
+            partial = output if partial is None else partial + output
+            if (number + 1) % _SUBLAYERS_PER_BLOCK:
+                tokens = _mix([*finished, _Source(partial, queries[number : number + 1])])
+            else:
+                finished.append(_Source(partial, queries[number:]))
+                tokens, partial = _mix(finished), None
+        return tokens
 
 
 class _Source:
-    """A value with its inverse RMS, worked out once for all the queries that will read it."""
+    """A value, scored at once for all the queries that will read it, in their order."""
 
-    def __init__(self, value: Tensor) -> None:
+    def __init__(self, value: Tensor, queries: Tensor) -> None:
         self.value = value
-        self.inverse_rms = ((value * value).mean(2) + EPSILON).rsqrt()
+        inverse_rms = ((value * value).mean(1) + EPSILON).rsqrt()
+        self.scores = iter((nn.functional.linear(queries, value) * inverse_rms).unbind())
 
 
-def _mix(sources: list[_Source], query: Tensor) -> Tensor:
-    scores = torch.stack([source.value @ query * source.inverse_rms for source in sources])
-    weights = scores.softmax(0).unsqueeze(3).unbind()
-    mixed = sources[0].value * weights[0]
-    for source, weight in zip(sources[1:], weights[1:], strict=True):
-        mixed = torch.addcmul(mixed, source.value, weight)
-    return mixed
+def _mix(sources: list[_Source]) -> Tensor:
+    weights = torch.stack([next(source.scores) for source in sources]).softmax(0)
+    terms = [
+        s.value * weight for s, weight in zip(sources, weights.unsqueeze(2).unbind(), strict=True)
+    ]
+    return sum(terms[1:], terms[0])

@@ -6,16 +6,18 @@ import numpy as np
 
 from daq.store.records import Floats
 from prognostics.lives.track import Track
-from prognostics.transformer.lesson import Batch
+from prognostics.transformer.lesson import Batch, Inputs
 from prognostics.transformer.view import Histories, Layout, Views
 
-BATCH = 128
+BATCH = 256
 _USED_SHARE = 0.2
-_USED_CAUTION = 2.0
+_USED_CAUTION = 1.3
 _PACE_SPREAD, _ODD_PACE_SPREAD, _ODD_PACE_SHARE = 0.1, 0.6, 0.05
-_BASELINE_NOISE, _OFFSET_NOISE, _BLOCK_NOISE, _CONDITION_NOISE = 0.3, 0.1, 0.1, 0.3
-_DAMAGED_SHARE, _LOST_SIGNALS = 0.05, 0.25
-_HELD_OUT_BATCHES = 12
+_BASELINE_NOISE, _OFFSET_NOISE, _BLOCK_NOISE, _CONDITION_NOISE = 0.4, 0.1, 0.2, 0.4
+_DAMAGED_SHARE, _LOST_SIGNALS = 0.15, 0.25
+_LARGE_FLEET = 80
+_LOG_OFFSET = 0.3
+_HELD_OUT_BATCHES = 6
 
 
 class Examples:
@@ -36,6 +38,8 @@ class Examples:
             masks = zip(labelled, tracks, strict=True)
             self._labelled = np.concatenate([mask for mask, track in masks if track.failed])
         self._rows = np.flatnonzero(self._labelled)
+        # The fewer the lives, the more each must be varied.
+        self._strength = float(np.clip((_LARGE_FLEET / len(failed)) ** (1 / 3), 0.7, 2))
         self.life_steps = max(1.0, float(np.median([t.end_age / t.step for t in failed])))
         self.typical_label = max(1e-3, float(np.minimum(self._remaining, self._cap).mean()))
 
@@ -43,36 +47,35 @@ class Examples:
         return len(self._rows)
 
     def varied(self, layout: Layout, scale: float, random: np.random.Generator) -> Batch:
-        """Without noise a network knows each training unit by its baseline, and recites its life."""
+        """Without noise a network knows a training unit by its baseline, and recites its life."""
+        strength = self._strength
         odd = random.random(BATCH) < _ODD_PACE_SHARE
-        spread = np.where(odd, _ODD_PACE_SPREAD, _PACE_SPREAD)
+        spread = np.where(odd, _ODD_PACE_SPREAD, _PACE_SPREAD * strength)
         pace = np.exp(spread * random.standard_normal(BATCH)).clip(0.3, 3.3)
         views, remaining, used = self._drawn(layout, random, pace)
 
         def noise(size: float, *shape: int) -> Floats:
-            return np.float32(size) * random.standard_normal(shape, np.float32)
+            return np.float32(size * strength) * random.standard_normal(shape, np.float32)
 
         signals = views.baseline.shape[1]
         views.signals += noise(_OFFSET_NOISE, BATCH, 1, signals)
         views.signals += noise(_BLOCK_NOISE, *views.signals.shape)
         views.baseline += noise(_BASELINE_NOISE, BATCH, signals)
-        views.conditions += noise(_CONDITION_NOISE, *views.conditions.shape)
-        damaged = random.random((BATCH, 1)) < _DAMAGED_SHARE
+        views.conditions += noise(_CONDITION_NOISE, BATCH, 1, views.conditions.shape[2])
+        views.conditions += noise(_BLOCK_NOISE, *views.conditions.shape)
+        damaged = random.random((BATCH, 1)) < _DAMAGED_SHARE * strength**2
         views.missing |= damaged & (random.random((BATCH, signals)) < _LOST_SIGNALS)
-        return Batch(
-            views.inputs(layout),
-            np.minimum(remaining, self._cap) / scale,
-            caution=np.where(used, _USED_CAUTION, 1),
-        )
+        return self._batch(views.inputs(layout), remaining, used, scale)
 
     def plain(self, layout: Layout, scale: float) -> list[Batch]:
         """A fixed sample without noise, by which to judge each epoch."""
         random = np.random.default_rng(0)
         drawn = (self._drawn(layout, random, np.ones(BATCH)) for _ in range(_HELD_OUT_BATCHES))
-        return [
-            Batch(views.inputs(layout), np.minimum(remaining, self._cap) / scale)
-            for views, remaining, _ in drawn
-        ]
+        return [self._batch(views.inputs(layout), *rest, scale) for views, *rest in drawn]
+
+    def _batch(self, inputs: Inputs, remaining: Floats, used: np.ndarray, scale: float) -> Batch:
+        target = np.minimum(remaining, self._cap) / scale
+        return Batch(inputs, target, _LOG_OFFSET, np.where(used, _USED_CAUTION, 1))
 
     def _drawn(
         self, layout: Layout, random: np.random.Generator, pace: Floats

@@ -17,7 +17,9 @@ from prognostics.transformer.view import Histories, Layout
 WINDOW_ONLY = "window-only"
 VIEWS_AT_ONCE = 256
 _EPOCHS = 10
-_LEAST_STEPS, _MOST_STEPS = 200, 3000
+_PATIENCE = 6
+_RATE = 8e-3
+_LEAST_STEPS, _MOST_STEPS = 150, 1500
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class LifeModel:
         return np.split(remaining, np.cumsum([len(some) for some in rows])[:-1])
 
     def explain(self, tracks: Sequence[Track]) -> Floats:
-        """By occlusion: each estimate, less the one given if a signal had stayed at its baseline."""
+        """By occlusion: each estimate, less the one given had a signal kept to its baseline."""
         histories, signals = Histories(tracks), len(tracks[0].signal_names)
         last = histories.starts + [len(track) - 1 for track in tracks]
         occluded = np.tile(np.arange(-1, signals), len(tracks))
@@ -69,7 +71,7 @@ class LifeModel:
 
 
 def fit(job: Job, labelled: Sequence[np.ndarray] | None = None) -> LifeModel:
-    """`labelled` marks the rows of each training track whose labels may be learnt: by default all."""
+    """`labelled` marks the rows of each training track that may be learnt: by default all."""
     from prognostics.transformer.network import LifeNetwork
     from prognostics.transformer.training import train
 
@@ -92,12 +94,12 @@ def plan(job: Job, labelled: Sequence[np.ndarray] | None = None) -> tuple[Layout
     schedule = Schedule(
         epochs=_EPOCHS,
         steps_per_epoch=int(steps) // _EPOCHS,
-        rate=3e-3,
+        rate=_RATE,
         decay="linear",
         weight_decay=0.05,
         decoupled=True,
         max_gradient=1.0,
-        patience=6,
+        patience=_PATIENCE,
     )
     return layout, Lesson(
         lambda step: examples.varied(layout, scale, np.random.default_rng([job.seed, step])),

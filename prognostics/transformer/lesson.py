@@ -11,11 +11,14 @@ Inputs = tuple[Floats, ...]
 
 @dataclass(frozen=True)
 class Batch:
-    """A squared error is multiplied by `weight`, and by `caution` too where it is optimistic."""
+    """The loss is the squared error or, with a `log_offset`, that of log(life + offset).
+
+    The latter is multiplied by `caution` where the estimate is optimistic.
+    """
 
     inputs: Inputs
     target: Floats
-    weight: Floats | float = 1.0
+    log_offset: float | None = None
     caution: Floats | float = 1.0
 
 

@@ -35,7 +35,7 @@ class LifeNetwork(nn.Module):
 
     def forward(self, blocks: Tensor, summary: Tensor) -> Tensor:
         steps = self.embed_blocks(blocks) + self.embed_summary(summary).unsqueeze(1)
-        return nn.functional.softplus(2 * self.body(steps).float() + 2, beta=2) / 2
+        return nn.functional.softplus(self.body(steps).float() + 1, beta=4)
 
 
 class PaperNetwork(nn.Module):

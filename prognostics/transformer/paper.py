@@ -114,7 +114,7 @@ class _Examples:
 
 
 def fit(job: Job, labelled: Sequence[np.ndarray] | None = None) -> PaperModel:
-    """`labelled` marks the rows of each training track whose labels may be learnt: by default all."""
+    """`labelled` marks the rows of each training track that may be learnt: by default all."""
     from prognostics.transformer.network import PaperNetwork
     from prognostics.transformer.training import train
 

@@ -18,7 +18,7 @@ from prognostics.models.interface import Job
 from prognostics.models.state import from_state, to_state
 from prognostics.transformer.lesson import Batch, Inputs, Lesson, Schedule
 from prognostics.transformer.runtime import Graph
-from prognostics.transformer.weights import fill, to_vector
+from prognostics.transformer.weights import fill, parts_of, to_vector
 
 CHECKPOINT_S = 5.0
 # Dropout is seeded afresh this often, so a fit that resumes there repeats the unbroken one.
@@ -29,7 +29,7 @@ _BFLOAT16_VALUES = 1 << 18
 
 @dataclass
 class _Record:
-    """How far a fit has come. `best` holds the weights of `best_epoch`."""
+    """How far a fit has come. `best` holds the weights of `best_epoch`, and `least` its loss."""
 
     step: int = 0
     squared_error: float = 0.0
@@ -37,6 +37,7 @@ class _Record:
     validation: list[float] = field(default_factory=list)
     best: Floats | None = None
     best_epoch: int = 0
+    least: float = math.inf
 
 
 class Learner:
@@ -47,8 +48,11 @@ class Learner:
         self.network = network.to(self._device)
         self._parameters = list(network.parameters())
         self._schedule = schedule
+        # The optimiser works on one long copy, since a hundred small updates cost far more.
+        self._joined = nn.utils.parameters_to_vector(self._parameters).detach()
+        self._parts = parts_of(self._joined, self._parameters)
         self._optimiser = torch.optim.Adam(
-            self._parameters,
+            [self._joined],
             weight_decay=schedule.weight_decay,
             decoupled_weight_decay=schedule.decoupled,
             fused=True,
@@ -57,37 +61,47 @@ class Learner:
 
     def learn(self, batch: Batch, step: int) -> float:
         """One step of descent. Gives the batch's mean squared error."""
-        self._optimiser.param_groups[0]["lr"] = self._schedule.rate_at(step)
-        self._optimiser.zero_grad()
-        error = self._error(batch)
-        squared = error.square()
-        caution = torch.where(error > 0, self._tensor(batch.caution), 1)
-        torch.autograd.backward((squared * caution * self._tensor(batch.weight)).mean())
+        output, target = self._output(batch), self._tensor(batch.target)
+        gradients = torch.autograd.grad(self._loss(output, target, batch), self._parameters)
+        self._joined.grad = torch.cat([gradient.reshape(-1) for gradient in gradients])
         if self._schedule.max_gradient:
-            nn.utils.clip_grad_norm_(self._parameters, self._schedule.max_gradient, foreach=True)
+            nn.utils.clip_grad_norm_(self._joined, self._schedule.max_gradient)
+        self._optimiser.param_groups[0]["lr"] = self._schedule.rate_at(step)
         self._optimiser.step()
-        return squared.mean().item()
+        with torch.no_grad():
+            torch._foreach_copy_(self._parameters, self._parts)
+            return (output - target).square().mean().item()
 
     @torch.no_grad()
-    def mean_squared_error(self, batches: Iterable[Batch]) -> float | None:
+    def judge(self, batches: Iterable[Batch]) -> tuple[float, float] | None:
+        """The loss and the mean squared error, or None without batches."""
         self.network.eval()
-        errors = [self._error(batch) for batch in batches]
+        results = []
+        for batch in batches:
+            output, target = self._output(batch), self._tensor(batch.target)
+            loss, squared = self._loss(output, target, batch), (output - target).square().mean()
+            results.append((loss.item(), squared.item()))
         self.network.train()
-        return torch.cat(errors).square().mean().item() if errors else None
+        return tuple(np.mean(results, axis=0).tolist()) if results else None
 
     def weights(self) -> list[Tensor]:
         return list(self.network.state_dict().values())
 
     def memory(self) -> list[Tensor]:
         """The weights and the optimiser's moments. The latter exist after the first step."""
-        moments = (self._optimiser.state[parameter].values() for parameter in self._parameters)
-        return [*self.weights(), *(tensor for each in moments for tensor in each)]
+        return [*self.weights(), self._joined, *self._optimiser.state[self._joined].values()]
 
-    def _error(self, batch: Batch) -> Tensor:
+    def _output(self, batch: Batch) -> Tensor:
         brief = self._has_bfloat16 and batch.inputs[0].size >= _BFLOAT16_VALUES
         with torch.autocast("cpu", torch.bfloat16, enabled=brief):
             output: Tensor = self.network(*map(self._tensor, batch.inputs))
-        return output - self._tensor(batch.target)
+        return output
+
+    def _loss(self, output: Tensor, target: Tensor, batch: Batch) -> Tensor:
+        if batch.log_offset is None:
+            return (output - target).square().mean()
+        error = torch.log((output + batch.log_offset) / (target + batch.log_offset))
+        return (error.square() * torch.where(error > 0, self._tensor(batch.caution), 1)).mean()
 
     def _tensor(self, values: Floats | float) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self._device)
@@ -155,16 +169,16 @@ def _resumed(learner: Learner, lesson: Lesson, checkpoint: Path | None) -> _Reco
 
 
 def _end_epoch(learner: Learner, lesson: Lesson, record: _Record) -> None:
-    schedule = lesson.schedule
-    record.training.append(
-        lesson.scale * math.sqrt(record.squared_error / schedule.steps_per_epoch)
-    )
+    mean_square = record.squared_error / lesson.schedule.steps_per_epoch
+    record.training.append(lesson.scale * math.sqrt(mean_square))
     record.squared_error = 0.0
-    if (held_out := learner.mean_squared_error(lesson.held_out())) is None:
+    if (judged := learner.judge(lesson.held_out())) is None:
         return
-    record.validation.append(lesson.scale * math.sqrt(held_out))
-    if schedule.patience and record.validation[-1] == min(record.validation):
-        record.best, record.best_epoch = to_vector(learner.weights()), len(record.validation)
+    loss, mean_square = judged
+    record.validation.append(lesson.scale * math.sqrt(mean_square))
+    if lesson.schedule.patience and loss < record.least:
+        record.best, record.least = to_vector(learner.weights()), loss
+        record.best_epoch = len(record.validation)
 
 
 def _out_of_patience(record: _Record, schedule: Schedule) -> bool:
