@@ -1,5 +1,6 @@
 """A profile in the terminal: its plan, its progress and its table of means."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,7 +60,7 @@ def run(client: Client, file: Path | None, *, resume: bool, detach: bool, as_jso
         if not detach:
             _follow(client)
     except KeyboardInterrupt:
-        if client.status()["safety"]["holds_throttle"]:
+        with contextlib.suppress(RefusedError):  # it had not begun, or has just ended
             client.request("abort")
     if show_result(client, as_json)["state"] == "stopped":
         raise RefusedError("The profile did not finish. `daq profile --resume` goes on with it.")
@@ -77,6 +78,9 @@ def _follow(client: Client) -> None:
                 shown_step = progress["steps_done"]
                 click.echo(f"{progress['fraction']:4.0%} {progress['step']}", err=True)
             time.sleep(_POLL_S)
+    # A script's next command may need the throttle closed.
+    while (safety := client.status()["safety"])["throttle_percent"] > safety["target_percent"] == 0:
+        time.sleep(_POLL_S)
 
 
 def show_result(client: Client, as_json: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Who may reach the page. It can move a throttle, so every request and websocket is checked."""
 
 import ipaddress
+import re
 import secrets
 import socket
 
@@ -10,6 +11,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from daq.errors import InputError
+
 _COOKIE_S = 365 * 24 * 3600
 _HEADERS = {
     # NiceGUI needs inline scripts and eval. Nothing may come from another site, or frame the page.
@@ -18,6 +21,15 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+def token_for(address: str, chosen: str | None) -> str | None:
+    """The token that a page on `address` asks for. Only loopback may go without."""
+    if chosen is None:
+        return None if ipaddress.ip_address(address).is_loopback else secrets.token_urlsafe(16)
+    if not re.fullmatch(r"[A-Za-z0-9_-]{16,}", chosen):
+        raise InputError("PROPBENCH_TOKEN must be at least 16 letters, digits, '_' or '-'.")
+    return chosen
 
 
 class Gate:

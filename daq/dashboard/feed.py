@@ -31,7 +31,7 @@ class Feed:
     def __init__(self, bench: str | None) -> None:
         self.status: Status | None = None
         self.log: list[LogEntry] = []
-        self._bench = bench
+        self._bench, self._is_named = bench, bench is not None
         self._client = Client(bench, timeout_s=_SILENT_AFTER_S)
         self._problem = ""
         self._heard_s = self._log_read_s = self._watched_s = self._changed_s = -math.inf
@@ -94,8 +94,17 @@ class Feed:
         return Client(self._bench).request(verb, **arguments)
 
     def _poll(self) -> Status:
-        status = self._client.status()
-        # From here on the page stays with this bench, whichever others come and go.
+        try:
+            status = self._client.status()
+        except DeviceError:
+            if self._is_named or self.status is None:
+                raise
+            # A daemon launched since is this one's successor. An older one is another bench.
+            client = Client(timeout_s=_SILENT_AFTER_S)
+            status = client.status()
+            if status["uptime_s"] > time.monotonic() - self._heard_s:
+                raise
+            self._client = client
         self._bench = status["bench"]
         if time.monotonic() - self._log_read_s > _LOG_POLL_S:
             self.log, self._log_read_s = self._client.log(_LOG_ENTRIES), time.monotonic()

@@ -119,7 +119,7 @@ def _lines(runs: Sequence[OpenedRun], panel: Quantity, index: int) -> list[dict[
             "xAxisIndex": index,
             "yAxisIndex": index,
             "showSymbol": False,
-            "lineStyle": {"width": 1.3},
+            "lineStyle": {"width": 1},
             "emphasis": {"disabled": True},
         }
         for run_index, run in enumerate(runs)

@@ -2,8 +2,6 @@
 
 import contextlib
 import ipaddress
-import re
-import secrets
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 from nicegui import app, ui
 
-from daq.dashboard.access import Gate
+from daq.dashboard.access import Gate, token_for
 from daq.dashboard.feed import Feed
 from daq.dashboard.routes import build_page
 from daq.dashboard.site import Site
@@ -39,12 +37,9 @@ def serve(
 
     Off loopback a token is made up unless one is given. With no `store`, the daemon's is shown.
     """
-    if token is not None and not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
-        raise InputError("PROPBENCH_TOKEN must be at least 16 letters, digits, '_' or '-'.")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        if token is None and not ipaddress.ip_address(address).is_loopback:
-            token = secrets.token_urlsafe(16)
+        token = token_for(address, token)
         gate = Gate(_application(Site(Feed(bench), store, profiles)), host, port, token)
         name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
         name = f"[{name}]" if ":" in name else name

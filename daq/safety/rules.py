@@ -3,6 +3,7 @@
 These are plain dataclasses that pydantic can validate, so the sampler need not import it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal
@@ -73,7 +74,8 @@ class Safety(Table):
 class Rules:
     """What the supervisor needs of a bench. `units` has every channel's stored units.
 
-    The unit turns while `rotation_channel` is above `turning_above`.
+    The unit turns while `rotation_channel` is above `turning_above`, which is infinite on a
+    bench that cannot tell.
     """
 
     kind: str
@@ -84,3 +86,6 @@ class Rules:
     has_cut: bool
     limits: Sequence[Limit] = ()
     safety: Safety = field(default_factory=Safety)
+
+    def may_be_running(self, speed: float) -> bool:
+        return speed > self.turning_above or math.isinf(self.turning_above)

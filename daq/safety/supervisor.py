@@ -65,7 +65,9 @@ class Supervisor:
         for name, value in values.items():
             if value == value:
                 self._latest[name] = (now_s, value)
-        running = self.throttle_percent > 0 or self.turning
+        # The last known speed counts however old it is: a lost encoder must not silence a limit.
+        _, speed = self._latest.get(self.rules.rotation_channel, (0.0, math.nan))
+        running = self.throttle_percent > 0 or self.rules.may_be_running(speed)
         for threshold in self._live.update(now_s, values, running):
             if threshold.raised:
                 self._notify("alarm", self._describe(threshold))
@@ -79,7 +81,7 @@ class Supervisor:
 
     def observe_backfill(self, time_s: float, values: Mapping[str, float]) -> None:
         """Take a record from the past. It can raise an alarm, at its own time, and never a cut."""
-        running = values.get(self.rules.rotation_channel, 0.0) > self.rules.turning_above
+        running = self.rules.may_be_running(values.get(self.rules.rotation_channel, math.nan))
         for threshold in self._backfill.update(time_s, values, running):
             if threshold.raised:
                 self._events.append((time_s, "alarm", f"{self._describe(threshold)} (backfilled)"))

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 from starlette.responses import PlainTextResponse
 
-from daq.dashboard.access import Gate
+from daq.dashboard.access import Gate, token_for
 
 TOKEN = "0123456789abcdef"
 
@@ -48,6 +48,13 @@ def test_loopback_needs_no_token_and_cannot_be_framed(host):
 @pytest.mark.parametrize("token", [None, TOKEN])
 def test_other_hosts_and_origins_are_refused_even_with_the_token(headers, token):
     assert ask(token, f"token={TOKEN}", **headers)[0] == 403
+
+
+def test_only_loopback_goes_without_a_token():
+    assert token_for("127.0.0.1", None) is token_for("::1", None) is None
+    made_up = {token_for(address, None) for address in ("0.0.0.0", "::", "192.0.2.7")}
+    assert [len(token) for token in made_up] == [22, 22, 22]
+    assert token_for("127.0.0.1", TOKEN) == TOKEN
 
 
 def test_token_becomes_a_cookie_that_scripts_cannot_read():

@@ -39,8 +39,18 @@ def store(tmp_path):
     write_answer(tmp_path / "runs", "M1", answer)
 
 
-def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(store, dashboard, page):
+@pytest.fixture
+def token(monkeypatch):
+    monkeypatch.setenv("PROPBENCH_TOKEN", "0123456789abcdef")
+
+
+def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(
+    store, token, dashboard, page
+):
+    home = dashboard.partition("?")[0]
+    assert page.request.get(home).status == 401
     page.goto(dashboard)
+    assert page.url == home
     expect(page.get_by_text("No daemon is running")).to_be_visible()
     page.get_by_role("link", name="Units").click()
     row = page.get_by_role("row", name="M1")
@@ -54,7 +64,7 @@ def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(store, d
     assert [max(lines[2]) for lines in overlaid] == [55, 10]
     assert len(overlaid[0][0]) < 2000
 
-    page.goto(f"{dashboard}view?runs=M1/{2:012x}")
+    page.goto(f"{home}view?runs=M1/{2:012x}")
     page.get_by_role("cell", name=MARKUP).click()
     page.wait_for_function(f"({CHARTED_LINES})()?.[0][0].length < 300")
     [(time, _, current)] = page.evaluate(CHARTED_LINES)
@@ -72,7 +82,7 @@ def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(store, d
     page.get_by_role("button", name="Play").click()
     expect(rpm).to_have_text("4600")
 
-    page.goto(f"{dashboard}view?runs=../M1/{2:012x}")
+    page.goto(f"{home}view?runs=../M1/{2:012x}")
     expect(page.get_by_text("has no unit '..'")).to_be_visible()
 
 

@@ -79,6 +79,14 @@ def test_running_limit_sleeps_at_rest(make_rig):
     assert rig.supervisor.cut
 
 
+def test_running_limit_stays_awake_when_the_speed_sensor_is_lost(make_rig):
+    rig = make_rig([{"channel": "voltage", "cut_below": 20, "active": "running"}])
+    rig.run(1, rpm=3000)
+    rig.run(10, rpm=nan)
+    rig.run(0.05, voltage=19)
+    assert rig.supervisor.cut
+
+
 def test_noise_at_a_threshold_is_one_alarm(make_rig):
     rig = make_rig([HOT])
     for temperature in [69.9, 70.1] * 50:

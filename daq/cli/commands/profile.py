@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from daq.cli.daemon_options import bench_option, send
+from daq.cli.daemon_options import bench_option
 from daq.program import json_option
 
 
@@ -31,15 +31,15 @@ def command(
         raise click.UsageError("Give only one of --dry-run, --resume and --abort.")
     if dry_run and file is None:
         raise click.UsageError("--dry-run needs a FILE.")
-    if abort:
-        send(bench, "abort")
-        return
 
     from daq.cli import profile_view
     from daq.service.client import Client
 
     client = Client(bench)
-    if file and dry_run:
+    if abort:
+        client.request("abort")
+        profile_view.show_result(client, as_json)
+    elif file and dry_run:
         profile_view.show_plan(client, file, as_json)
     elif file or resume:
         profile_view.run(client, file, resume=resume, detach=detach, as_json=as_json)
