@@ -23,6 +23,8 @@ LIVE_ADDRESS = 0x0100
 NEWEST_ADDRESS = 0x0200
 BACKLOG_ADDRESS = 0x8000
 BACKLOG_SLOTS = 0x4000
+# Fewer than the slots, so that the oldest record's address is never taken by a newer one.
+MOST_RECORDS_KEPT = 16_000
 
 STRUCT_CODES = {"u16": "H", "u32": "I", "u64": "Q", "f32": "f"}
 
@@ -105,7 +107,7 @@ IDENTITY = Layout(
     Field("magic", "u16", f"Always 0x{MAGIC:04X}"),
     Field("version", "u16", f"The version of this protocol: {VERSION}"),
     Field("fitted", "u32", "One bit for each channel that this box measures"),
-    Field("backlog", "u16", f"How many records the box can keep, at most {BACKLOG_SLOTS}"),
+    Field("backlog", "u16", f"How many records the box can keep, at most {MOST_RECORDS_KEPT}"),
     Field("deadman_ms", "u16", f"Its dead-man time, at most {DEADMAN_MS}"),
 )
 RECORD_HEAD = Layout(

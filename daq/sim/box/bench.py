@@ -13,16 +13,20 @@ from daq.errors import InputError
 
 @contextlib.contextmanager
 def simulated_ports(bench: Bench) -> Iterator[Bench]:
-    """Yield the bench with its control box simulated, by a process that ends with this one."""
-    if bench.simulation is None or not bench.modbus:
+    """Yield the bench with its control box simulated, by a process that ends with this one.
+
+    Any other Modbus device is read on its stated port.
+    """
+    simulation = bench.simulation
+    if simulation and (bench.cut or bench.throttle):
+        raise InputError(
+            "A simulated bench must not drive real hardware. "
+            "Remove [cut] and [throttle], or the [simulation] table."
+        )
+    device = next((device for device in bench.modbus if device.map), None)
+    if simulation is None or device is None:
         yield bench
         return
-    device, simulation = bench.modbus[0], bench.simulation
-    if len(bench.modbus) > 1 or not device.map or bench.cut or bench.throttle:
-        raise InputError(
-            'Of Modbus devices, only map = "control-box" can be simulated. '
-            "Remove the others, or the [simulation] table."
-        )
     with tempfile.TemporaryDirectory(prefix="propbench-") as folder:
         link = Path(folder) / "box"
         command = [sys.executable, "-m", "daq", "simulate", "box", "--link", str(link)]
@@ -42,4 +46,6 @@ def simulated_ports(bench: Bench) -> Iterator[Bench]:
             if not box.stdout.readline():
                 raise InputError(box.stderr.read().removeprefix("Error: ").strip())
             place = {"port": str(link), "host": None, "parity": "N"}
-            yield bench.model_copy(update={"modbus": (device.model_copy(update=place),)})
+            moved = device.model_copy(update=place)
+            devices = tuple(moved if each is device else each for each in bench.modbus)
+            yield bench.model_copy(update={"modbus": devices})

@@ -71,7 +71,6 @@ class BoxStation(Station):
             self.skip(due_s)
             self._failed(error)
             return
-        self._answered()
         values, flags = self._values(record)
         if self._is_stale(record):
             self._sink.live(self.names, self._all_missed[0], bytes([Quality.STALE]) * len(values))
@@ -85,6 +84,7 @@ class BoxStation(Station):
         # Records that are as fresh as live values serve as both, which halves the reads.
         is_quick = record.period_us <= 1000 * registers.LIVE_PERIOD_MS
         self._request = self.client.newest if is_quick else self.client.live
+        self._answered()
 
     def skip(self, due_s: float) -> None:
         self._sink.live(self.names, *self._all_missed)
@@ -103,13 +103,14 @@ class BoxStation(Station):
             boot_id = self._boot_id
             try:
                 record = self._read(self.client.backlog(sequence))
-                if record.boot_id == boot_id and counts_ahead(record.sequence, sequence) < 0:
+                if self._boot_id != boot_id:
+                    return
+                if counts_ahead(record.sequence, sequence) < 0:
                     raise LineError("wrong_reply")
             except LineError as error:
                 self.count(error)
                 return
-            if record.boot_id == boot_id:
-                self._deliver(record, *self._values(record))
+            self._deliver(record, *self._values(record))
             fetched, self._fetch_s = fetched + 1, time.monotonic() - began_s
 
     def _greet(self) -> None:
@@ -131,21 +132,24 @@ class BoxStation(Station):
         record = self.client.read(request)
         if record.origin not in ORIGINS or not record.period_us:
             raise LineError("wrong_reply", "the records are not valid. Run `daq conformance`")
-        if record.boot_id != self._boot_id:
-            self._begin_boot(record)
         self._newest = record.newest
+        if self._boot_id is None or record.boot_id != self._boot_id % COUNTER_RANGE:
+            self._begin_boot(record, record.boot_id)
+        elif self._behind() < 0:
+            # Its count went back, so it has restarted and drawn the same ID. We give it another.
+            self._begin_boot(record, self._boot_id + COUNTER_RANGE)
         self._clock.observe(record.time_us / 1e6 + record.age_ms / 1e3, time.monotonic())
         self.on_state(record.state)
         return record
 
-    def _begin_boot(self, record: Record) -> None:
+    def _begin_boot(self, record: Record, boot_id: int) -> None:
         if self._boot_id is None:
             # A replay is recorded from its beginning, and anything else from now on.
             self._wanted = None if record.origin == registers.Origin.REPLAYED else record.newest
         else:
             self._sink.event("box_reboot", f"{self.link.name} has restarted", alarm=True)
             self._wanted = self.identity = None
-        self._boot_id, self._ahead, self._clock = record.boot_id, None, ClockFit()
+        self._boot_id, self._ahead, self._clock = boot_id, None, ClockFit()
 
     def _behind(self) -> int:
         """How many records the box has latched that are not delivered yet."""
@@ -170,7 +174,7 @@ class BoxStation(Station):
         box_time_s = record.time_us / 1e6
         time_s = self._clock.to_host(box_time_s)
         latched = Latched(
-            record.boot_id,
+            self._boot_id or 0,
             sequence,
             record.start_counter,
             ORIGINS[record.origin],

@@ -1,5 +1,6 @@
 """Requests and replies on one line, such that no reply is ever taken for another request's."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from firmware_protocol.rtu import EXCEPTION_BIT, Refusal
 
 _REOPEN_S = 0.2
 _SECOND_REPLY_S = 0.03
+_UNPROVEN_WAIT_S = 30.0
 # These come from a gateway, or promise a reply, so the request may still be answered.
 _NOT_FINAL = (Refusal.ACKNOWLEDGE, Refusal.GATEWAY_PATH, Refusal.GATEWAY_TARGET)
 
@@ -53,7 +55,10 @@ class Line:
         if peer is None or (reply[1] & EXCEPTION_BIT and reply[2] in _NOT_FINAL):
             return []
         peer.silences = 0
-        return peer.unanswered.settle(reply)
+        causes = peer.unanswered.settle(reply)
+        if causes and not peer.answers_probes:
+            peer.answers_probes = all(cause in peer.probes for cause in causes)
+        return causes
 
 
 class Peer:
@@ -62,12 +67,29 @@ class Peer:
     def __init__(self, line: Line, device: Device) -> None:
         self.device = device
         self.probes: list[Request] = []
+        self.answers_probes = False
+        self._probes_tried = 0
         self.unanswered = Unanswered()
         # How many requests in a row have drawn nothing, not even a late reply.
         self.silences = 0
         # The bus lowers this while the device is silent and others are waiting for the line.
         self.patience_s = math.inf
         self._line, self._port = line, line.port
+
+    def greet(self, reads: Sequence[Request]) -> None:
+        """Outlast the reply to any of `reads` that a program before this one left unanswered.
+
+        The probe also shows whether the adapter echoes.
+        """
+        began_s = time.monotonic()
+        for request in reads:
+            # Dated so that a device that ignores probes is kept waiting only for its usual time.
+            self.unanswered.add(
+                request, began_s - _UNPROVEN_WAIT_S + self.device.never_later_than_s
+            )
+        with contextlib.suppress(LineError):
+            self.probe(self.probes[0])
+            self.unanswered.forget(began_s)
 
     def read(self, request: Request) -> bytes:
         """The data of the reply."""
@@ -87,14 +109,34 @@ class Peer:
 
     def probe(self, request: Request) -> bool:
         """Whether the device served the probe, as opposed to refusing it."""
-        return not self._exchange(request, lambda sent, causes: sent in causes)[1] & EXCEPTION_BIT
+        reply = self._exchange(request, lambda sent, causes: sent in causes)
+        self.answers_probes = True
+        return not reply[1] & EXCEPTION_BIT
+
+    @property
+    def ignores_probes(self) -> bool:
+        """Some firmware answers only the very requests that its maker thought of."""
+        return not self.answers_probes and self._probes_tried == len(self.probes)
+
+    def find_probe(self) -> None:
+        """Try one more probe, until one is answered. Call it while the device is answering."""
+        if not (self.answers_probes or self.ignores_probes):
+            self._line.before_read()
+            try:
+                self.probe(self.probes[0])
+            except LineError:
+                self._probes_tried += 1
+                self.probes, self.silences = [*self.probes[1:], self.probes[0]], 0
 
     def _get_in_step(self, request: Request) -> None:
-        if self.device.never_later_than_s:
-            self.unanswered.forget(time.monotonic() - self.device.never_later_than_s)
-            if self.unanswered.blocks(request):
+        if not self.answers_probes:
+            # Without a probe, time is all that there is to go by.
+            wait_s = self.device.never_later_than_s if self.ignores_probes else _UNPROVEN_WAIT_S
+            self.unanswered.forget(time.monotonic() - self.device.timeout_s - wait_s)
+            if not self.unanswered.blocks(request):
+                return
+            if self.ignores_probes:
                 raise LineError("silence")
-            return
         probe = self.unanswered.choose_probe(request, self.probes)
         if not self.probe(probe) and self.unanswered.blocks(request):
             # Refusals of one function all look alike, so another function must be tried.
@@ -139,7 +181,8 @@ class Peer:
                     continue
                 if answers(request, causes):
                     answer = reply
-                elif not causes and request.may_draw(reply) and reply[1] & EXCEPTION_BIT:
+                elif reply[1] & EXCEPTION_BIT and request.may_draw(reply):
+                    # It may be an earlier request's, but no value rests on believing it.
                     raise LineError("exception", code=reply[2])
                 elif not causes or request in causes:
                     failure = LineError("wrong_reply")

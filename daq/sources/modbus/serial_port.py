@@ -121,6 +121,16 @@ class SerialPort(Port):
         self.garbled |= bool(self._received)
         return ()
 
+    def draws_reply(self, frame: bytes, wait_s: float) -> bool:
+        """Whether anything but an echo follows these bytes, which need not be a valid frame."""
+        self.wait_until_free()
+        os.write(self._descriptor, frame)
+        self._received = b""
+        time.sleep(len(frame) * self._character_s + wait_s)
+        if self._poller.poll(0):
+            self._read()
+        return self._received not in (b"", frame)
+
     def _read(self) -> None:
         chunk = os.read(self._descriptor, 4096)
         if not chunk:

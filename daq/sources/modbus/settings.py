@@ -116,7 +116,7 @@ class Device(Section):
     stopbits: Literal[1, 2] = 1
     device_id: DeviceId = DEFAULT_DEVICE_ID
     timeout_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
-    never_later_than_s: Annotated[float, Field(gt=0)] | None = None
+    never_later_than_s: Annotated[float, Field(gt=0, le=30)] = 2.0
     largest_gap: Annotated[int, Field(ge=0)] = 24
     map: Literal["control-box"] | None = None
     only: tuple[str, ...] = ()
@@ -161,8 +161,6 @@ class Device(Section):
             raise ValueError('`only` chooses among the channels of map = "control-box"')
         if unknown := [name for name in self.only if name not in CHANNELS]:
             raise ValueError(f"the box has no {unknown[0]!r}. It has {', '.join(CHANNELS)}")
-        if self.never_later_than_s and self.never_later_than_s < self.timeout_s:
-            raise ValueError("never_later_than_s cannot be less than timeout_s")
         return self
 
 

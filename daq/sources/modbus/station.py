@@ -1,6 +1,5 @@
 """What every device on a line has: its channels, its health, and a poll."""
 
-import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ class Station(ABC):
         self.peer, self.names = peer, names
         self.link = Link(peer.device.name)
         self.failures = 0
+        self.last_error: LineError | None = None
         self._all_missed = ((math.nan,) * len(names), bytes([Quality.MISSED]) * len(names))
 
     @property
@@ -28,10 +28,7 @@ class Station(ABC):
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
         self._sink = sink
-        # A program that had the port before may have left a reply on its way. A probe outlasts
-        # that, and also shows whether the adapter echoes.
-        with contextlib.suppress(LineError):
-            self.peer.probe(self.peer.probes[0])
+        self.peer.greet(self.reads)
 
     @abstractmethod
     def poll(self, due_s: float) -> None:
@@ -42,6 +39,7 @@ class Station(ABC):
         """Deliver a missed reading without using the line."""
 
     def count(self, error: LineError) -> None:
+        self.last_error = error
         self.link.faults[error.kind] = self.link.faults.get(error.kind, 0) + 1
 
     def _failed(self, error: LineError, subject: str = "") -> None:
@@ -55,6 +53,8 @@ class Station(ABC):
 
     def _answered(self) -> None:
         self.failures = 0
+        if not self.peer.answers_probes:
+            self.peer.find_probe()
         if self.link.problem:
             self.link.problem = ""
             self._sink.event("link_restored", f"{self.link.name} answers again")

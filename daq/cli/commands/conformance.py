@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from daq.program import json_option, print_json
+from firmware_protocol.registers import DEFAULT_BAUDRATE, DEFAULT_DEVICE_ID
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("port")
+@click.option("--baudrate", type=click.IntRange(300, 4_000_000), default=DEFAULT_BAUDRATE)
+@click.option("--parity", type=click.Choice("NEO"), default="N")
+@click.option("--stopbits", type=click.IntRange(1, 2), default=1)
+@click.option("--device-id", type=click.IntRange(1, 247), default=DEFAULT_DEVICE_ID)
+@click.option("--timeout", "timeout_s", type=click.FloatRange(0.001, 10), default=0.1, metavar="S")
+@click.option("--outputs", is_flag=True, help="Also try the cut, throttle and dead-man, at rest.")
+@json_option
+def command(outputs: bool, as_json: bool, **line: Any) -> None:
+    """Check a control box against the protocol.
+
+    It writes nothing without --outputs. The exit status is 1 if a check fails.
+    """
+    from daq.cli.verdicts import print_verdict
+    from daq.errors import DeviceError, InputError
+    from daq.sources.modbus.conformance import run_conformance
+    from daq.sources.modbus.settings import Device
+
+    try:
+        device = Device(map="control-box", **line)
+    except ValueError as error:
+        raise InputError("Give the path of a serial port, and a timeout in seconds.") from error
+    results = []
+    for result in run_conformance(device, outputs):
+        results.append(result)
+        if not as_json:
+            print_verdict(result.outcome, result.check, result.detail)
+    if as_json:
+        print_json([result._asdict() for result in results])
+    if failed := [result.check for result in results if result.outcome == "fail"]:
+        raise DeviceError(f"{device.name} failed: {', '.join(failed)}. See docs/protocol.md.")

@@ -1,0 +1,182 @@
+"""The Modbus part of `daq check`: what each device answers, and what the line can carry."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from daq.channels import Quality
+from daq.errors import PropbenchError
+from daq.recorder.pacing import GUARD_HZ
+from daq.sources.base import Finding, Latched, Names
+from daq.sources.modbus.box_station import BoxStation
+from daq.sources.modbus.hardware import devices_by_line, make_station
+from daq.sources.modbus.line import Line
+from daq.sources.modbus.map_station import MapStation
+from daq.sources.modbus.station import Station
+
+if TYPE_CHECKING:
+    from daq.bench.model import Bench
+
+_POLLS = 10
+# An Arduino resets when its port opens, and its bootloader then takes up to 2 s.
+BOOT_WAIT_S = 2.5
+_SLOW_WATCHDOG_S = 1.5
+# What a float's bytes usually spell when they are taken in the wrong order.
+_PLAUSIBLE = (1e-9, 1e9)
+_FLAG_FINDINGS = {
+    Quality.SENSOR_FAULT: ("the sensor is faulty", "Check its wires, and its type and order."),
+    Quality.OUT_OF_RANGE: ("outside its valid range or table", "Check its type, order and scale."),
+    Quality.STALE: ("the box has stopped measuring", "Restart the box."),
+    Quality.MISSED: ("the box has no reading", "Check the sensor."),
+}
+
+
+class _Readings:
+    """A sink that keeps each channel's latest reading."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, tuple[float, int]] = {}
+
+    def live(self, names: Names, values: Sequence[float], flags: bytes | None = None) -> None:
+        for name, value, flag in zip(names, values, flags or bytes(len(names)), strict=True):
+            if flag != Quality.MISSED or name not in self.latest:
+                self.latest[name] = (value, flag)
+
+    def reading(
+        self, names: Names, time_s: float, values: Sequence[float], flags: bytes | None = None
+    ) -> None:
+        self.live(names, values, flags)
+
+    def latched(self, names: Names, record: Latched, *, backfilled: bool = False) -> None: ...
+    def raw(self, stream: str, samples: Any) -> None: ...
+    def event(self, type: str, text: str, *, alarm: bool = False) -> None: ...
+    def wake(self) -> None: ...
+
+
+def check_modbus(bench: "Bench") -> list[Finding]:
+    """Poll each device a few times. Nothing is written to any of them."""
+    findings: list[Finding] = []
+    for devices in devices_by_line(bench):
+        line = Line(devices)
+        try:
+            line.port.open()
+        except PropbenchError as error:
+            findings.append(Finding("fail", devices[0].line_name, _without_name(error, line)))
+            continue
+        try:
+            findings.extend(_check_line(bench, line))
+        finally:
+            line.port.close()
+    watchdog = bench.throttle and bench.throttle.watchdog
+    if watchdog and watchdog.timeout_s > _SLOW_WATCHDOG_S:
+        text = f"it would stay open for {watchdog.timeout_s:g} s if the daemon died"
+        findings.append(Finding("warn", "throttle", text, "Set the device's watchdog to 1 s."))
+    return findings
+
+
+def _without_name(error: PropbenchError, line: Line) -> str:
+    name = next(iter(line.peers.values())).device.line_name
+    return str(error).removeprefix(name).lstrip(": ")
+
+
+def _check_line(bench: "Bench", line: Line) -> Iterator[Finding]:
+    awake_s = time.monotonic() + BOOT_WAIT_S
+    stations = [make_station(bench, peer, None) for peer in line.peers.values()]
+    poll_s = 0.0
+    for station in stations:
+        readings = _Readings()
+        station.open(readings, None)
+        times_s = _try_out(station, awake_s)
+        yield from _link_findings(station, len(times_s))
+        yield from _value_findings(bench, station, readings)
+        wire_s = sum(map(line.port.wire_s, station.reads))
+        poll_s += max(wire_s, min(times_s, default=0))
+    name = stations[0].peer.device.line_name
+    if line.port.echoes:
+        yield Finding("ok", name, "the adapter echoes each request, which is allowed for")
+    if any(not station.failures for station in stations):
+        yield _budget(name, sum(len(station.reads) for station in stations), poll_s, bench.rate_hz)
+
+
+def _try_out(station: Station, awake_s: float) -> list[float]:
+    """How long each good poll took."""
+    peer = station.peer
+    while peer.silences and time.monotonic() < awake_s:
+        time.sleep(0.05)
+        station.poll(0.0)
+    station.link.faults.clear()
+    station.link.polls = station.failures = 0
+    times_s: list[float] = []
+    while station.link.polls < _POLLS and (times_s or station.failures < 3):
+        began_s = time.monotonic()
+        station.poll(0.0)
+        if not station.failures:
+            times_s.append(time.monotonic() - began_s)
+    if times_s:
+        station.failures = 0
+    return times_s
+
+
+def _link_findings(station: Station, good_polls: int) -> Iterator[Finding]:
+    link, device, error = station.link, station.peer.device, station.last_error
+    if isinstance(station, MapStation) and any(each.code for _, each in station.errors):
+        for block, each in station.errors:
+            seen, remedy = each.explain(device)
+            names = ", ".join(register.name for register in block.registers)
+            text = f"{seen} for {names} at {block.table} {block.address}"
+            yield Finding("warn" if good_polls else "fail", link.name, text, remedy)
+    elif error and not good_polls:
+        yield Finding("fail", link.name, *error.explain(device))
+    elif error and link.faults:
+        counts = ", ".join(f"{kind.replace('_', ' ')} {n}" for kind, n in link.faults.items())
+        text = f"answers {good_polls} of {link.polls} polls ({counts})"
+        yield Finding("warn", link.name, text, error.explain(device)[1])
+    elif station.peer.ignores_probes:
+        text = f"it ignores probes, so a lost reply costs {device.never_later_than_s:g} s of values"
+        remedy = "Set never_later_than_s to the longest that one of its replies can take."
+        yield Finding("warn", link.name, text, remedy)
+    elif isinstance(station, BoxStation) and station.identity:
+        version, backlog = station.identity.version, station.identity.backlog
+        yield Finding("ok", link.name, f"control box, protocol {version}, keeps {backlog} records")
+    else:
+        yield Finding("ok", link.name, f"answers {good_polls} of {link.polls} polls")
+
+
+def _value_findings(bench: "Bench", station: Station, readings: _Readings) -> Iterator[Finding]:
+    units = {channel.name: channel.units for channel in bench.channels}
+    is_box = isinstance(station, BoxStation)
+    absent = station.absent_names if isinstance(station, BoxStation) else ()
+    for name in station.names:
+        value, flag = readings.latest[name]
+        if name in absent or (flag == Quality.MISSED and (station.failures or not is_box)):
+            continue
+        if flag:
+            yield Finding("fail", name, *_FLAG_FINDINGS[Quality(flag)])
+        elif is_box or not value or _PLAUSIBLE[0] < abs(value) < _PLAUSIBLE[1]:
+            yield Finding("ok", name, f"{value:.7g} {units[name]}".rstrip())
+        else:
+            remedy = "Check its address, and try another order: ABCD, CDAB, BADC or DCBA."
+            yield Finding("warn", name, f"{value:.7g} {units[name]} is not likely", remedy)
+    if absent:
+        needed = {limit.channel for limit in bench.limit} | {
+            bench.trigger and bench.trigger.channel
+        }
+        remedy = "A limit or the trigger needs it." if needed & set(absent) else ""
+        text = f"the box does not measure {', '.join(absent)}"
+        yield Finding("warn" if remedy else "ok", station.link.name, text, remedy)
+
+
+def _budget(name: str, reads: int, poll_s: float, rate_hz: float) -> Finding:
+    most_hz = 1 / poll_s if poll_s else math.inf
+    wanted_hz = max(rate_hz, GUARD_HZ)
+    text = (
+        f"wire budget: {reads} read{'s' * (reads > 1)} in {1000 * poll_s:.1f} ms, so at most "
+        f"{most_hz:.3g} polls/s; {wanted_hz:g} polls/s take {wanted_hz * poll_s:.0%} of the line"
+    )
+    remedy = "Raise the baudrate, or record fewer channels."
+    if most_hz < rate_hz:
+        return Finding("fail", name, text, f"Records would be missed. Lower rate_hz. {remedy}")
+    if most_hz < wanted_hz:
+        return Finding("warn", name, text, f"Limits are checked less often. {remedy}")
+    return Finding("ok", name, text)
