@@ -80,6 +80,13 @@ def test_a_dead_cut_device_does_not_hold_up_the_throttle(device, device_table, m
     assert not host.outputs[0].cut_confirmed
 
 
+def test_polls_go_on_while_both_outputs_are_unanswered(wire, device, device_table, make_host):
+    host = make_host(device_table(RPM, timeout_s=0.11) + CUT.format(1) + THROTTLE)
+    wire.devices.clear()
+    host.until(lambda: host.flags["rpm"], Demand(cut=True))
+    assert [output.failures for output in host.outputs] == [3, 3]
+
+
 def test_a_device_without_the_single_write_gets_the_other(
     device, device_table, make_host, monkeypatch
 ):

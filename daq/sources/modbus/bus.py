@@ -9,7 +9,7 @@ from daq.channels import Channel
 from daq.sources.base import Cursor, Names, Sink, Source
 from daq.sources.modbus.box_station import BoxStation
 from daq.sources.modbus.line import Line
-from daq.sources.modbus.outputs import LineOutput
+from daq.sources.modbus.outputs import PROMPT_ATTEMPTS, LineOutput
 from daq.sources.modbus.station import LOST_AFTER_POLLS, Station
 
 _DEAD_RETRY_S = 0.5
@@ -57,9 +57,11 @@ class Bus(Source):
 
     def attend(self) -> None:
         self._is_called = False
-        # An output that keeps failing goes last, so that it cannot hold up one that works.
-        while any(self._step(output) for output in sorted(self._outputs, key=_by_failures)):
-            pass
+        waiting = list(self._outputs)
+        # One that keeps failing goes last, and gets one try: it must hold up nothing that works.
+        while sent := next(filter(self._step, sorted(waiting, key=_by_failures)), None):
+            if sent.failures >= PROMPT_ATTEMPTS:
+                waiting.remove(sent)
 
     def close(self) -> None:
         self.line.port.close()

@@ -13,7 +13,7 @@ from daq.sources.modbus.station import Station
 from firmware_protocol.registers import FULL_THROTTLE, State
 from firmware_protocol.rtu import WRITE_REGISTER, Refusal
 
-_PROMPT_ATTEMPTS = 3
+PROMPT_ATTEMPTS = 3
 _RETRY_S = 0.1
 _THROTTLE_PERIOD_S = (0.04, 0.2)
 _HEARTBEAT_LOST_S = 0.5
@@ -52,7 +52,7 @@ class LineOutput(Output):
         except LineError as error:
             self.station.count(error)
             self.failures += 1
-            if self.failures >= _PROMPT_ATTEMPTS:
+            if self.failures >= PROMPT_ATTEMPTS:
                 self._retry_s = time.monotonic() + _RETRY_S
         else:
             self.failures = 0
