@@ -17,7 +17,7 @@ from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import BASELINE_STEPS, Track
 
 # The engineering rule warns when this share of the way to the limits is gone.
-WARNING_SHARE = 0.3
+WARNING_SHARE = 0.5
 _ANCHOR_FAILURES = 3
 
 

@@ -13,21 +13,27 @@ from prognostics.health.settings import Change
 from prognostics.lives.preparation import Preparation
 
 # The limit of a signal that has no rule, in standard deviations of the healthy fleet.
-LIMIT_DEVIATIONS = 12.0
+_LIMIT_DEVIATIONS = 7.0
+# Nor is a default limit ever nearer than this many times the unit's own healthy scatter.
+_LIMIT_SCATTERS = 9.0
+# The first rule that matches holds.
 _RULES = {
-    "efficiency*": Change(-0.15, relative=True),
-    "temperature*": Change(10.0, relative=False),
-    "cht_?": Change(30.0, relative=False),
-    "vibration_*": Change(1.5, relative=True),
-    "accel_*": Change(1.5, relative=True),
-    "current_variance": Change(3.0, relative=True),
+    "efficiency": Change(-0.15, relative=True),
+    "efficiency_proxy": Change(-0.25, relative=True),  # it also follows the air and the propeller
+    "temperature*": Change(12.0, relative=False),
+    "cht_*": Change(30.0, relative=False),
+    "vibration_1x": Change(15.0, relative=True),  # well balanced, it starts from almost nothing
+    "vibration_rms": Change(5.0, relative=True),
+    "vibration_*": Change(3.0, relative=True),
+    "accel_*": Change(1.0, relative=True),
+    "current_variance": Change(4.0, relative=True),
 }
-# Wear moves these either way.
+# Wear moves these either way, and so do the mixture, the air and the electrical load.
 _TWO_SIDED_RULES = {
-    "egt_?": Change(80.0, relative=False),
-    **dict.fromkeys(
-        ("rpm", "thrust", "torque", "current", "fuel_flow", "*voltage"), Change(0.2, relative=True)
-    ),
+    "egt_?": Change(150.0, relative=False),
+    "current": Change(2.0, relative=True),
+    **dict.fromkeys(("rpm", "*voltage"), Change(0.3, relative=True)),
+    **dict.fromkeys(("thrust", "torque", "fuel_flow"), Change(0.5, relative=True)),
 }
 
 
@@ -50,7 +56,7 @@ class Limits:
     def statistical(cls, signals: int) -> "Limits":
         """For signals whose physical size is not known."""
         none = np.zeros(signals, bool)
-        limit = np.full(signals, LIMIT_DEVIATIONS)
+        limit = np.full(signals, _LIMIT_DEVIATIONS)
         return cls(limit, np.zeros(signals), none, np.ones(signals), none, ["sd"] * signals)
 
     @classmethod
@@ -63,7 +69,7 @@ class Limits:
             )
         sizes = preparation.sizes
         logged = preparation.log_scale > 0
-        limit, direction = np.full(len(names), LIMIT_DEVIATIONS), np.zeros(len(names))
+        limit, direction = np.full(len(names), _LIMIT_DEVIATIONS), np.zeros(len(names))
         for column, name in enumerate(names):
             one_sided = stated.get(name) or _rule(_RULES, name)
             change = one_sided or _rule(_TWO_SIDED_RULES, name)
@@ -79,7 +85,7 @@ class Limits:
 
     def aligned(self, moved: Floats, departures: Departures) -> Floats:
         """Eq. 5, in shares of the limit. A change for the better counts as none."""
-        limit = np.maximum(self.limit, LIMIT_DEVIATIONS * departures.scatter * ~self.stated)
+        limit = np.maximum(self.limit, _LIMIT_SCATTERS * departures.scatter * ~self.stated)
         worse = np.where(self.direction == 0, moved, np.maximum(moved * self.direction, 0))
         return np.asarray(worse / limit)
 

@@ -12,6 +12,7 @@ _MAX_REGIMES = 16
 _REGIME_RADIUS = 0.05  # standard deviations of the conditions
 _KNOTS = 10
 _MAX_CROSSED = 6
+_CURVE_CHANGES = 50
 # Metal warms and cools over seconds to minutes, so a temperature follows past load.
 _LAGS_S = (15.0, 60.0, 240.0, 720.0)
 _LOAD_NAMES = ("throttle", "rpm")
@@ -19,7 +20,10 @@ _LOAD_NAMES = ("throttle", "rpm")
 
 @dataclass(frozen=True)
 class Basis:
-    """Either `regimes` or `knots` is in use. Both are in standardised conditions."""
+    """Either `regimes` or `knots` is in use. Both are in standardised conditions.
+
+    A condition that has no knots enters as a straight line.
+    """
 
     names: list[str]
     centre: Floats
@@ -39,7 +43,11 @@ class Basis:
         centre, spread = np.nanmedian(table, axis=0), np.nanstd(table, axis=0)
         standard = np.nan_to_num((table - centre) / spread)
         regimes = _regimes(standard)
-        knots = [] if len(regimes) else [_knots(column) for column in standard.T]
+        knots = [
+            _knots(column) if name in _LOAD_NAMES or _changes_often(column) else column[:0]
+            for name, column in zip(varying, standard.T, strict=True)
+            if not len(regimes)
+        ]
         return cls(list(varying), centre, spread, regimes, knots, load_name, load_scale or 1.0)
 
     def standardised(self, life: Life) -> Floats:
@@ -58,7 +66,8 @@ class Basis:
             for column, knots in zip(standard.T, self.knots, strict=True)
             for corner in np.eye(len(knots))
         ]
-        products = [a * b / 4 for a, b in combinations(standard.T[:_MAX_CROSSED], 2)]
+        curved = standard.T[[len(knots) > 0 for knots in self.knots]]
+        products = [a * b / 4 for a, b in combinations(curved[:_MAX_CROSSED], 2)]
         return np.column_stack([standard, *hats, *products, past_load])
 
     def past_load(self, life: Life) -> Floats:
@@ -90,6 +99,11 @@ def _regimes(standard: Floats) -> Floats:
         if distance.max() <= _REGIME_RADIUS:
             return np.array(centres)
     return standard[:0]
+
+
+def _changes_often(column: Floats) -> bool:
+    """The weather changes once a run, and a curve through a few runs would follow their wear."""
+    return bool(np.sum(np.diff(column) ** 2) / 2 >= _CURVE_CHANGES)
 
 
 def _knots(column: Floats) -> Floats:

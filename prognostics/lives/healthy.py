@@ -9,7 +9,8 @@ from daq.store.records import Floats
 HEALTHY_SHARE = 0.3
 _STRETCHES = 20
 _LAST_STRETCH = 17
-_LATE_WEIGHT = 0.03
+_MIDDLE_WEIGHT = 0.3
+_LATE_WEIGHT = 0.01
 _MIN_EXPLAINED = 0.03
 _SCATTER_PENALTY = 30.0
 _LEAST_SCATTER = 0.3
@@ -73,8 +74,8 @@ def _apply(coefficients: Floats, terms: Floats) -> Floats:
 class _Regression:
     """Ridge regression in which neither a unit's own offset nor its wear bends the curve.
 
-    Each life's opening has a random intercept. Each later stretch has a free one and little
-    weight: it teaches only the shape, at loads that no opening visited.
+    Each life's opening has a random intercept. Each later stretch has a free one and less
+    weight: it teaches only the shape, at loads and in weather that no opening met.
     """
 
     def __init__(self, sample: Sample) -> None:
@@ -85,7 +86,8 @@ class _Regression:
         self._group = np.unique(sample.life * (_STRETCHES + 1) + stretch, return_inverse=True)[1]
         self._size = np.bincount(self._group)[self._group]
         self._pull = np.where(self._early, 1 - (1 + self._size) ** -0.5, 1)
-        self._weight = np.where(self._early, 1, _LATE_WEIGHT**0.5 * (stretch <= _LAST_STRETCH))
+        later_weight = np.where(stretch <= _LAST_STRETCH, _MIDDLE_WEIGHT, _LATE_WEIGHT)
+        self._weight = np.sqrt(np.where(self._early, 1, later_weight))
         self._middle = sample.terms[self._early].mean(axis=0)
         self._opening = sample.terms[self._early] - self._middle
         self._opening_gram = self._opening.T @ self._opening

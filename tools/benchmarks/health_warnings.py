@@ -1,0 +1,86 @@
+"""How early the health index warns, and how seldom too early, when no failure is known to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+
+from daq.channels import Kind
+from daq.exchange.cmapss import import_cmapss
+from daq.sim.fleet.fleet import simulate_fleet
+from daq.store.store import Store
+from prognostics.health.fitting import fit_health
+from prognostics.lives.life import Life
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.reading import read_lives
+from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
+from tools.benchmarks.simulated_lives import as_life
+
+_EARLY, _IN_TIME = 0.4, 0.9
+_KINDS: tuple[Kind, ...] = ("engine", "motor")
+_LONE_UNITS = 40
+
+
+def warned_at_shares(lives: Sequence[Life], seen: float = 1.0) -> np.ndarray:
+    """The share of its life at which each unit was warned of, with `seen` of it recorded."""
+    hidden = [_running(life, seen * life.end_age) for life in lives]
+    preparation = Preparation.fit(hidden)
+    tracks = [preparation.track(life) for life in hidden]
+    model = fit_health(tracks, preparation)
+    ages = [model.along(track).first_passage(model.threshold) or np.inf for track in tracks]
+    return np.array(ages) / [life.end_age for life in lives]
+
+
+def _running(life: Life, age: float) -> Life:
+    kept = life.age <= age + 1e-9
+    return replace(
+        life,
+        age=life.age[kept],
+        span=life.span[kept],
+        start=life.start[kept],
+        run_time_s=life.run_time_s[kept],
+        values={name: values[kept] for name, values in life.values.items()},
+        end_age=age,
+        outcome="running",
+    )
+
+
+def study(name: str, lives: Sequence[Life]) -> None:
+    def percent(what: str, happened: np.ndarray, **target: float) -> Figure:
+        return Figure(f"{name}: {what}", 100 * happened.mean(), "%", **target)
+
+    whole, young = warned_at_shares(lives), warned_at_shares(lives, _EARLY)
+    lone, lone_young = (
+        np.concatenate([warned_at_shares([life], seen) for life in lives[:_LONE_UNITS]])
+        for seen in (1.0, _EARLY)
+    )
+    report(
+        percent("warned with a tenth left", whole <= _IN_TIME, at_least=90),
+        percent("warned in the first 40%", whole <= _EARLY, at_most=5),
+        percent("the same, nothing later recorded", young <= _EARLY),
+        percent("alone, warned with a tenth left", lone <= _IN_TIME),
+        percent("alone, warned in the first 40%", lone <= _EARLY),
+        percent("alone, the same, nothing later recorded", lone_young <= _EARLY),
+    )
+
+
+@click.command()
+@click.option("--cmapss", type=click.Path(path_type=Path), help="A folder of train_FD00N files.")
+@click.option("--units", default=100, help="Units in each simulated fleet.")
+@click.option("--seed", type=int)
+def main(cmapss: Path | None, units: int, seed: int | None) -> None:
+    seed = fresh_seed() if seed is None else seed
+    for path in sorted(cmapss.glob("train_FD*")) if cmapss else ():
+        with scratch_folder() as folder:
+            import_cmapss(Store(folder), path)
+            study(path.name.split(".")[0], read_lives(Store(folder)))
+    for kind in _KINDS:
+        for change in (0, 20, -20):
+            fleet = simulate_fleet(kind, units, seed=seed, unfailed=0, load_change=change)
+            study(f"simulated {kind}s, load {change:+}", list(map(as_life, fleet)))
+
+
+if __name__ == "__main__":
+    main()
