@@ -10,6 +10,8 @@ from prognostics.decision.cases import Cases
 from prognostics.decision.familiar import Caveats
 from prognostics.decision.predictor import Predictor
 from prognostics.health.summary import summarise
+from prognostics.intervals.calibration import Calibration
+from prognostics.intervals.conformal import GUARANTEE_UNITS
 from prognostics.lives.fleet import Sort
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
@@ -111,6 +113,9 @@ def _with_health(predictor: Predictor, track: Track) -> Answer:
     )
     if predictor.blend:
         return answer
+    caveats = Caveats()
+    if _unseen(track, caveats):
+        return replace(answer, health_status="unknown", notes=caveats.notes)
     time_to_limit = health.extrapolated_time_to_limit
     return replace(answer, extrapolated_time_to_limit=time_to_limit, notes=health.notes)
 
@@ -141,7 +146,7 @@ def _with_life(
         rul = max(float(forecast.rul[row]) - unseen, 0)
         lower = 0 if caveat.may_fail_now else max(float(forecast.lower[row]) - 2 * unseen, 0)
         chance = None
-        if mission is not None and _can_judge(mission + unseen, rul_cap, caveat):
+        if mission is not None and _can_judge(mission + unseen, blend.calibration, caveat):
             chance = float(chances[row])
         completed.append(
             replace(
@@ -164,15 +169,16 @@ def _unseen(track: Track, caveats: Caveats) -> float:
     unseen = track.end_age - float(track.age[-1])
     if unseen <= track.step:
         return 0.0
-    caveats.notes.append(f"Less {unseen:.4g} unrecorded {track.life.life_unit} since its last run.")
+    caveats.notes.append(f"It has run {unseen:.4g} {track.life.life_unit} since its last record.")
     return unseen
 
 
-def _can_judge(mission: float, rul_cap: float | None, caveats: Caveats) -> bool:
+def _can_judge(mission: float, calibration: Calibration, caveats: Caveats) -> bool:
+    rul_cap = calibration.rul_cap
     if rul_cap is not None and mission >= rul_cap:
         caveats.notes.append(f"No chance is given for a mission past the model's cap, {rul_cap:g}.")
         return False
-    return not caveats.may_fail_now
+    return calibration.units >= GUARANTEE_UNITS and not caveats.may_fail_now
 
 
 def _costliest(track: Track, effects: Floats) -> list[str]:

@@ -58,6 +58,7 @@ class Cases:
         return Estimates(
             rul,
             self.column([track.age for track in self.tracks]),
+            np.exp(-(np.concatenate(self.rows) + 1) / (2 * BASELINE_STEPS)),
             np.column_stack([disagreement, doubts]),
             self.column(
                 [np.c_[track.conditions, np.zeros(len(track))][:, 0] for track in self.tracks]
@@ -75,6 +76,7 @@ class Cases:
             truth=self.column([track.labels(rul_cap) for track in self.tracks]),
             unit=unit,
             weight=weight / np.bincount(unit, weight)[unit],
+            used=self.repeated(self.used),
         )
 
     def __add__(self, other: "Cases") -> "Cases":
@@ -87,9 +89,6 @@ def even_rows(track: Track, count: int) -> np.ndarray:
 
 
 def _doubts(track: Track) -> Floats:
-    """A short history, a late arrival, and an opening unlike a new unit's."""
-    seen = np.arange(1, len(track) + 1)
+    """A late arrival, and an opening unlike a new unit's."""
     strange_opening = np.log1p(np.square(track.opening).mean(axis=1))
-    return np.column_stack(
-        [np.exp(-seen / BASELINE_STEPS), np.full(len(track), track.arrived_used), strange_opening]
-    )
+    return np.column_stack([np.full(len(track), track.arrived_used), strange_opening])

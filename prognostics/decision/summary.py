@@ -9,6 +9,7 @@ NO_FAILURE = (
     "No unit has failed yet, so there is a health index and no remaining life. "
     "Enter failures with `daq unit fail`, and train again."
 )
+_NO_CHANCES = f" Mission chances need {GUARANTEE_UNITS} failed units."
 
 
 def interval_promise(calibration: Calibration) -> str:
@@ -17,11 +18,12 @@ def interval_promise(calibration: Calibration) -> str:
         return (
             "One unit has failed, and no other unit has tested this model. The interval comes from "
             "a prior: nine lives in ten lie within a factor of 2.5 of the expected one."
+            + _NO_CHANCES
         )
     if calibration.basis == "few units":
         return (
             f"The 90% interval is not guaranteed: it rests on {units} failed units, of the "
-            f"{GUARANTEE_UNITS} that calibration needs, and is widened to match."
+            f"{GUARANTEE_UNITS} that calibration needs, and is widened to match." + _NO_CHANCES
         )
     if calibration.basis == "guaranteed":
         return (

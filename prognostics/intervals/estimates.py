@@ -1,6 +1,5 @@
 """Point estimates, with what is known at the time about how far to trust each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -13,21 +12,18 @@ from daq.store.records import Floats
 class Estimates:
     """One row per estimate. `doubts` has a column for each sign of a hard case.
 
+    `newness` falls from one to zero as the unit's recorded history grows.
     `condition` is the first operating condition, standardised, by which strata are cut.
     """
 
     rul: Floats
     age: Floats
+    newness: Floats
     doubts: Floats
     condition: Floats
 
     def where(self, rows: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,13 @@ class Outcomes(Estimates):
     """Estimates for units that the model never saw, beside the truth.
 
     `unit` numbers the row's unit. The weights of each unit's rows add up to one.
+    `used` marks the rows of copies that were cut to look as if the unit had arrived used.
     """
 
     truth: Floats
     unit: np.ndarray
     weight: Floats
+    used: np.ndarray
 
     @property
     def units(self) -> int:

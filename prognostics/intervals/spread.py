@@ -1,6 +1,6 @@
 """Quantile regression: how the true remaining life spreads around a point estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,72 +13,69 @@ LOWER, MIDDLE, UPPER = 3, 12, 21
 PRIOR_LOG_SPREAD = 0.5
 _PRIOR_UNITS = 2
 _PRIOR_FREEDOM = 8
-_KNOTS = 24
-_OFFSET_LIVES = 0.05
-_DOUBT_PENALTY_UNITS = 5.0
+_KNOTS = 20
+_NEWNESS_KNOTS = np.linspace(0, 1, 5)
+_OFFSET_LIVES = 0.1
+_DOUBT_PENALTY_UNITS = 10.0
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Quantiles of log((truth + offset) / (estimate + offset)), tabled by the estimate.
+    """Quantiles of log((truth + offset) / (estimate + offset)): newness × knots × LEVELS.
 
-    The offset is `offset + age_share × age`. With a share of one, the ratio is that of whole
-    lives. A case's doubts stretch its quantiles about their median.
+    The offset, `offset + age_share × age`, keeps the ratio finite at the end of a life. With a
+    share of one, the ratio is that of whole lives. A case's doubts stretch its quantiles.
     """
 
     knots: Floats
-    log_ratios: Floats
+    table: Floats
     offset: float
     age_share: float
     doubt_slopes: Floats
 
-    def quantiles(self, estimates: Estimates) -> Floats:
-        """Remaining life at each of LEVELS, not yet clipped at zero or at a cap."""
-        ratios = self._ratios(estimates)
-        middle = ratios[:, [MIDDLE]]
-        ratios = middle + (ratios - middle) * self._stretch(estimates)[:, None]
-        offset = (self.offset + self.age_share * estimates.age)[:, None]
-        return np.asarray((estimates.rul[:, None] + offset) * np.exp(ratios) - offset)
-
-    def _ratios(self, estimates: Estimates) -> Floats:
-        return np.column_stack([np.interp(estimates.rul, self.knots, q) for q in self.log_ratios])
-
-    def _stretch(self, estimates: Estimates) -> Floats:
+    def log_ratios(self, estimates: Estimates) -> Floats:
+        by_newness = _shares(estimates.newness, np.linspace(0, 1, len(self.table)))
+        by_both = by_newness[:, :, None] * _shares(estimates.rul, self.knots)[:, None]
+        ratios = np.tensordot(by_both, self.table)
         if not len(self.doubt_slopes):
-            return np.ones(len(estimates.rul))
-        return np.asarray(
-            np.clip(estimates.doubts @ self.doubt_slopes[1:] + self.doubt_slopes[0], 0.5, 4)
-        )
+            return ratios
+        stretch = np.clip(estimates.doubts @ self.doubt_slopes[1:] + self.doubt_slopes[0], 0.5, 4)
+        return np.asarray(ratios + (ratios - ratios[:, [MIDDLE]]) * (stretch[:, None] - 1))
+
+    def true_ratio(self, outcomes: Outcomes) -> Floats:
+        offset = self.offset + self.age_share * outcomes.age
+        return np.asarray(np.log((outcomes.truth + offset) / (outcomes.rul + offset)))
+
+    def life(self, estimates: Estimates, log_ratios: Floats) -> Floats:
+        """Columns of log ratios as remaining life, not yet clipped at zero or at a cap."""
+        offset = (self.offset + self.age_share * estimates.age)[:, None]
+        return np.asarray((estimates.rul[:, None] + offset) * np.exp(log_ratios) - offset)
 
 
 def fit_spread(outcomes: Outcomes, typical_life: float) -> Spread:
-    """Local quantile regression on the estimate, in a neighbourhood that suits the fleet's size."""
-    offset = _OFFSET_LIVES * typical_life
-    ratio = _log_ratio(outcomes, offset)
-    ranked = np.sort(outcomes.rul)
-    rank = np.searchsorted(ranked, outcomes.rul) / len(ranked)
+    """Local quantile regression, in a neighbourhood that suits the fleet's size.
+
+    A unit with a short history may be new, or used without anyone saying so. Its quantiles
+    therefore reach as far as those of either.
+    """
+    ranked, units = np.sort(outcomes.rul), outcomes.units
     knots = np.unique(np.quantile(ranked, np.linspace(0.005, 0.995, _KNOTS)))
-    bandwidth = 0.45 * outcomes.units**-0.5
-    table = []
-    for knot_rank in np.searchsorted(ranked, knots) / len(ranked):
-        weights = outcomes.weight * np.exp(-0.5 * ((rank - knot_rank) / bandwidth) ** 2)
-        table.append(np.quantile(ratio, LEVELS, weights=weights, method="inverted_cdf"))
-    plain = Spread(knots, np.array(table).T, offset, 0.0, np.empty(0))
-    return Spread(knots, plain.log_ratios, offset, 0.0, _doubt_slopes(plain, outcomes, ratio))
-
-
-def _doubt_slopes(plain: Spread, outcomes: Outcomes, ratio: Floats) -> Floats:
-    ratios = plain._ratios(outcomes)
-    width = ratios[:, UPPER] - ratios[:, LOWER]
-    size = np.abs(ratio - ratios[:, MIDDLE]) / np.maximum(width, 0.3 * width.mean() + 1e-9)
-    weight = outcomes.weight * np.minimum(width / (width.mean() + 1e-9), 1) + 1e-12
-    size = size / (np.average(size, weights=weight) + 1e-9)
-    centre = np.average(outcomes.doubts, axis=0, weights=weight)
-    scale = outcomes.doubts.std(axis=0) + 1e-6
-    terms = (outcomes.doubts - centre) / scale
-    gram = (terms.T * weight) @ terms + _DOUBT_PENALTY_UNITS * np.eye(len(scale))
-    slopes = np.linalg.solve(gram, (terms.T * weight) @ (size - 1)) / scale
-    return np.append(1 - centre @ slopes, slopes)
+    spread = Spread(knots, np.empty(0), _OFFSET_LIVES * typical_life, 0.0, np.empty(0))
+    outcomes = outcomes.where(np.argsort(spread.true_ratio(outcomes)))
+    ratio = spread.true_ratio(outcomes)
+    ranks_apart = np.searchsorted(ranked, outcomes.rul) - np.searchsorted(ranked, knots)[:, None]
+    near = outcomes.weight * _kernel(ranks_apart / len(ranked), 1.4 * units**-0.75)
+    whole = _quantiles(ratio, near * ~outcomes.used)
+    weights = near * np.where(outcomes.used, 5 + 10 * outcomes.newness**2, 1)
+    table = np.array(
+        [
+            _quantiles(ratio, weights * _kernel(outcomes.newness - knot, 0.6 * units**-0.5))
+            for knot in _NEWNESS_KNOTS
+        ]
+    )
+    side = np.sign(np.arange(len(LEVELS)) - MIDDLE)
+    spread = replace(spread, table=whole + side * np.maximum(side * (table - whole), 0))
+    return replace(spread, doubt_slopes=_doubt_slopes(spread, outcomes))
 
 
 def prior_spread(outcomes: Outcomes | None, typical_life: float) -> Spread:
@@ -86,15 +83,41 @@ def prior_spread(outcomes: Outcomes | None, typical_life: float) -> Spread:
     from scipy.special import stdtrit
 
     units = outcomes.units if outcomes else 0
-    offset, age_share = _OFFSET_LIVES * typical_life, 1 / max(units, 1)
+    offset = _OFFSET_LIVES * typical_life / 2
+    spread = Spread(np.zeros(1), np.empty(0), offset, 1 / max(units, 1), np.empty(0))
     squares = _PRIOR_UNITS * PRIOR_LOG_SPREAD**2
     if outcomes:
-        ratio = _log_ratio(outcomes, offset + age_share * outcomes.age)
-        squares += float(outcomes.weight @ ratio**2)
+        squares += float(outcomes.weight @ spread.true_ratio(outcomes) ** 2)
     scale = np.sqrt(squares / (_PRIOR_UNITS + units))
-    log_ratios = scale * stdtrit(_PRIOR_FREEDOM + units, LEVELS)[:, None]
-    return Spread(np.zeros(1), log_ratios, offset, age_share, np.empty(0))
+    return replace(spread, table=scale * stdtrit(_PRIOR_FREEDOM + units, LEVELS)[None, None])
 
 
-def _log_ratio(outcomes: Outcomes, offset: float | Floats) -> Floats:
-    return np.asarray(np.log((outcomes.truth + offset) / (outcomes.rul + offset)))
+def _shares(values: Floats, knots: Floats) -> Floats:
+    """Each knot's share in a linear interpolation at each value."""
+    return np.column_stack([np.interp(values, knots, corner) for corner in np.eye(len(knots))])
+
+
+def _kernel(distance: Floats, bandwidth: float) -> Floats:
+    return np.asarray(np.exp(-0.5 * (distance / bandwidth) ** 2) + 1e-6)
+
+
+def _quantiles(ascending: Floats, weights: Floats) -> Floats:
+    """For each row of weights, the values that minimise the pinball loss at LEVELS."""
+    totals = np.cumsum(weights, axis=1)
+    return np.array([ascending[np.searchsorted(total, LEVELS * total[-1])] for total in totals])
+
+
+def _doubt_slopes(plain: Spread, outcomes: Outcomes) -> Floats:
+    """Ridge regression of an error's size, in interval widths, on the case's doubts."""
+    ratios = plain.log_ratios(outcomes)
+    width = ratios[:, UPPER] - ratios[:, LOWER] + 1e-9
+    error = np.abs(plain.true_ratio(outcomes) - ratios[:, MIDDLE])
+    size = error / np.maximum(width, 0.3 * width.mean())
+    weight = outcomes.weight * np.minimum(width / width.mean(), 1) * np.where(outcomes.used, 5, 1)
+    size /= np.average(size, weights=weight) + 1e-9
+    centre = np.average(outcomes.doubts, axis=0, weights=weight)
+    scale = outcomes.doubts.std(axis=0) + 1e-6
+    terms = (outcomes.doubts - centre) / scale
+    gram = (terms.T * weight) @ terms + _DOUBT_PENALTY_UNITS * np.eye(len(scale))
+    slopes = np.linalg.solve(gram, (terms.T * weight) @ (size - 1)) / scale
+    return np.append(1 - centre @ slopes, slopes)

@@ -14,9 +14,9 @@ def outcomes(units, seed, spread=lambda condition: 0.2):
     error = spread(condition) * (
         0.9 * random.normal(size=units)[unit] + 0.44 * random.normal(size=len(unit))
     )
-    doubts = np.zeros((len(unit), 1))
+    none, truth = np.zeros(len(unit)), rul * np.exp(error)
     return Outcomes(
-        rul, 100 - rul, doubts, condition, rul * np.exp(error), unit, np.full(len(unit), 0.05)
+        rul, 100 - rul, none, none[:, None], condition, truth, unit, none + 0.05, none > 0
     )
 
 
