@@ -83,7 +83,8 @@ class Engine:
         return {name: readings[name] for name in ENGINE}
 
     def _temperatures(self, firing: Values, load: Values, lean: Values) -> dict[str, Values]:
-        dynamics, wear, readings = self._dynamics, self.wear, {}
+        dynamics, wear = self._dynamics, self.wear
+        readings: dict[str, Values] = {}
         for index, cooling in enumerate(self._cooling):
             blow_by = wear.cylinder * (1.0 if index == self._worse_cylinder else 0.45)
             head_rise = (75 * firing + 105 * load) * cooling
@@ -98,7 +99,8 @@ class Engine:
         return readings
 
     def _vibration(self, speed: Values) -> dict[str, Values]:
-        dynamics, wear, readings = self._dynamics, self.wear, {}
+        dynamics, wear = self._dynamics, self.wear
+        readings: dict[str, Values] = {}
         shake = speed**1.5 * (1 + dynamics.wander("mounts", 0.03, 1500))
         for axis, (rated_g, cylinder, bearing) in _SHAKE.items():
             worn = 1 + cylinder * wear.cylinder + bearing * wear.bearing

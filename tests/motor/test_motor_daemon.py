@@ -3,16 +3,35 @@ import numpy as np
 import psutil
 import pytest
 
+from daq.sim.box.plain import PlainDevice, serving
+from daq.sim.box.wire import Wire
 from tests.guides import run_guide
 from tools.benchmarks.motor_daemon import motor_daemon, write_bench
 from tools.benchmarks.motor_stops import FAULTS, STOPPED_RPM, spin_up
 from tools.benchmarks.operated_bench import wait_for
 
+EXTRAS = """
+[payload]
+mass_kg = 1.5
 
-def test_a_simulated_motor_is_recorded_with_its_raw_streams_and_payload(tmp_path):
-    more = '\n[payload]\nmass_kg = 1.5\n[raw]\nstreams = ["acceleration", "current", "edges"]\n'
-    write_bench(tmp_path, more=more)
-    with motor_daemon(tmp_path) as daemon:
+[raw]
+streams = ["acceleration", "current", "edges"]
+
+[[modbus]]
+port = "%s"
+baudrate = 115200
+parity = "N"
+device_id = 1
+channels = [{ name = "thrust", table = "input", address = 0, type = "u16", units = "gf" }]
+"""
+
+
+def test_a_motor_is_recorded_with_raw_streams_a_payload_and_a_modbus_thrust_cell(tmp_path):
+    write_bench(tmp_path, more=EXTRAS % (tmp_path / "cell"))
+    wire = Wire(tmp_path / "cell")
+    wire.devices[1] = cell = PlainDevice()
+    cell.set("input", 0, (1250).to_bytes(2))
+    with serving(wire), motor_daemon(tmp_path) as daemon:
         wait_for(lambda: (daemon.client.status()["run"] or {}).get("duration_s", 0) > 5)
         true_rpm = daemon.true_rpm()
     [path] = (tmp_path / "runs" / "M1").glob("*.h5")
@@ -22,6 +41,7 @@ def test_a_simulated_motor_is_recorded_with_its_raw_streams_and_payload(tmp_path
         assert np.nanmedian(file["channels/rpm"][-20:]) == pytest.approx(true_rpm, rel=0.01)
         assert np.nanmax(file["channels/vibration_1x"]) > 0.1
         assert file["channels/payload"][-1] == 1.5
+        assert np.nanmedian(file["channels/thrust"]) == pytest.approx(1.25)
         assert set(file["raw"]) == {"acceleration", "current", "edges"}
         assert file["raw/acceleration"]["time"][-1] == pytest.approx(file["time"][-1], abs=2)
     assert not daemon.simulator.exists()

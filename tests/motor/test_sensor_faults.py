@@ -44,6 +44,18 @@ def test_an_unplugged_sensor_costs_only_its_channels_and_comes_back(make_bench, 
     assert_recovers(bench)
 
 
+@pytest.mark.parametrize("seconds", [0.1, 0.3, 0.6])
+def test_a_loose_encoder_wire_gives_no_wrong_value(make_bench, seconds):
+    bench = make_bench()
+    bench.rig.unplugged.add("encoder")
+    bench.run(seconds)
+    bench.rig.unplugged.clear()
+    values = bench.run(1).values
+    for name, true in (("rpm", 5200), ("vibration_1x", 0.3)):
+        assert_allclose(values[name][~np.isnan(values[name])], true, rtol=0.03)
+        assert not np.isnan(values[name][-1])
+
+
 def test_a_jammed_rotor_reads_zero(make_bench):
     turning = MotorState(5200, 7.5, 0.1, 24, 40, 0.3, 0.1)
     records = make_bench(lambda time_s: turning if time_s < 2 else MotorState()).run(2)

@@ -116,4 +116,5 @@ class MpuModel:
         older = (1 - math.sqrt(max(0.0, 1 - 4 * mixed))) / 2
         white = np.concatenate([self._last_noise, self._rng.standard_normal((samples, 3))])
         self._last_noise = white[-1:]
-        return ((1 - older) * white[1:] + older * white[:-1]) / math.hypot(older, 1 - older)
+        shaped = (1 - older) * white[1:] + older * white[:-1]
+        return np.asarray(shaped / math.hypot(older, 1 - older))

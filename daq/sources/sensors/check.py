@@ -77,15 +77,16 @@ def _check_imu(settings: ImuSettings, backend: Backend) -> Iterator[Finding]:
     with contextlib.closing(backend.i2c(settings.i2c_bus, settings.address)) as device:
         bus_hz = _bus_hz(device, backend)
     if bus_hz < _SLOW_BUS_HZ:
-        text = f"the bus moves data at {bus_hz / 1000:.0f} kHz, too slow for 1 kHz samples"
+        text = f"the bus moves data at {bus_hz / 1000:.0f} kHz; 1 kHz samples need 400"
         yield Finding("fail", imu.name, text, _FAST_BUS)
     reading = _try_out(imu, backend)
     (rms_g, peak_g), model = reading.values, imu.chip.model
-    if Quality.CLIPPED in reading.flags or 1 + peak_g > _CLIP_MARGIN * settings.range_g:
-        remedy = "Raise range_g." if settings.range_g < 16 else "Balance the propeller."
-        level, verb = ("fail", "clips") if any(reading.flags) else ("warn", "nearly clips")
-        yield Finding(level, imu.name, f"{model.name}: ±{settings.range_g} g {verb}", remedy)
+    remedy = "Raise range_g." if settings.range_g < 16 else "Balance the propeller."
+    if Quality.CLIPPED in reading.flags:
+        yield Finding("fail", imu.name, f"{model.name}: ±{settings.range_g} g clips", remedy)
         return
+    if 1 + peak_g > _CLIP_MARGIN * settings.range_g:
+        yield Finding("warn", imu.name, f"±{settings.range_g} g nearly clips", remedy)
     yield Finding(
         "ok",
         imu.name,

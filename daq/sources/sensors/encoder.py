@@ -34,8 +34,7 @@ class Encoder(Sensor):
         self._settings, self._backend = settings, backend
         self._lock = threading.Lock()
         self._line: EdgeLine | None = None
-        self._shaft = Shaft(settings.pulses_per_rev)
-        self._listening_since_s = math.inf
+        self._start_afresh(math.inf)
         self._shake_g = self._shake_while_turning_g = 0.0
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
@@ -85,8 +84,9 @@ class Encoder(Sensor):
             return rpm
         if rpm > _ABRUPT_ABOVE_RPM and self._still_shaking():
             # Edges alone cannot tell a loose wire from a jammed rotor, but the IMU can.
+            self._cut_off = True
             return Quality.SENSOR_FAULT
-        self._shake_while_turning_g = 0.0
+        self._shake_while_turning_g, self._cut_off = 0.0, False
         # Any faster, and the shaft would have finished a turn by now.
         return 0.0 if silent_s > STOPPED_AFTER_S else 60 / silent_s
 
@@ -96,8 +96,12 @@ class Encoder(Sensor):
 
     def _listen(self) -> None:
         self._line = self._backend.edges(self._settings)
-        self._shaft = Shaft(self._settings.pulses_per_rev)  # a new request numbers edges anew
-        self._listening_since_s = self._backend.now()
+        self._start_afresh(self._backend.now())
+
+    def _start_afresh(self, time_s: float) -> None:
+        """Turns were missed and never counted, so no speed or angle may reach back past now."""
+        self._shaft = Shaft(self._settings.pulses_per_rev)
+        self._listening_since_s, self._cut_off = time_s, False
 
     def _release(self) -> None:
         line, self._line = self._line, None
@@ -111,6 +115,8 @@ class Encoder(Sensor):
             self._fail("GPIO error", f"{error.strerror}. Check the GPIO chip.")
             self._release()
             return
+        if edges and self._cut_off:
+            self._start_afresh(edges[0][0] / 1e9)
         self._shaft.add(edges)
         if self._raw and edges:
             self._keep_raw(

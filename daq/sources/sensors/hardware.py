@@ -26,14 +26,14 @@ def sensor_hardware(
     from daq.sources.sensors.power import PowerMonitor
     from daq.sources.sensors.slow import Payload, SysfsValue
 
-    raw = sections.raw
-    encoder = Encoder(sections.encoder, backend, raw) if sections.encoder else None
-    sources = [
-        encoder,
-        sections.imu and Imu(sections.imu, encoder, backend, raw),
-        sections.power and PowerMonitor(sections.power, backend, raw),
-        *(SysfsValue(value, backend) for value in sections.sysfs),
-        sections.payload and Payload(sections.payload.mass_kg),
-    ]
-    hardware.sources += filter(None, sources)
+    raw, sources, encoder = sections.raw, hardware.sources, None
+    if sections.encoder:
+        sources.append(encoder := Encoder(sections.encoder, backend, raw))
+    if sections.imu:
+        sources.append(Imu(sections.imu, encoder, backend, raw))
+    if sections.power:
+        sources.append(PowerMonitor(sections.power, backend, raw))
+    sources += [SysfsValue(value, backend) for value in sections.sysfs]
+    if sections.payload:
+        sources.append(Payload(sections.payload.mass_kg))
     return hardware

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from daq.bench.toml_file import Section
-from daq.channels import NAME_PATTERN, STANDARD, Channel, Role
+from daq.channels import STANDARD, Channel, Role, check_name
 from daq.errors import InputError
 from daq.units import conversion
 
@@ -41,8 +41,8 @@ class PowerSettings(Section):
 class SysfsSettings(Section):
     """A slow value that the kernel offers as a number in a file. `path` may hold a wildcard."""
 
-    name: str = Field(pattern=f"^{NAME_PATTERN.pattern}$")
-    path: str = Field(pattern="^/")
+    name: str
+    path: str
     scale: float = 1.0
     offset: float = 0.0
     units: str = ""
@@ -63,11 +63,13 @@ class SysfsSettings(Section):
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
-        if "**" in self.path or "\0" in self.path or not self.path.strip("/."):
-            raise ValueError("path must name one file, with at most '*' and '?' as wildcards")
+        path = self.path
+        if not path.startswith("/") or "**" in path or "\0" in path or not path.strip("/."):
+            raise ValueError("path must begin with '/' and name one file; '*' is the wildcard")
         if not self.scale:
             raise ValueError("scale cannot be zero")
         try:
+            check_name(self.name)
             self.stored(0.0)
         except InputError as error:
             raise ValueError(str(error)) from error

@@ -64,4 +64,5 @@ class Shaft:
         angles[-1] += 1
         if times_s[-1] > marks_s[-1]:
             return np.empty(0)
-        return np.interp(times_s[np.searchsorted(times_s, marks_s[0]) :], marks_s, angles)
+        turning_s = times_s[times_s >= marks_s[0]]
+        return np.asarray(np.interp(turning_s, marks_s, angles))
