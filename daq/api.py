@@ -76,6 +76,11 @@ class Runs:
         events = self.store.events(find_run(self.store, run).run)
         return pd.DataFrame(events, columns=Event._fields)
 
+    def raw(self, run: Path | str) -> dict[str, pd.DataFrame]:
+        """The fast samples of each stream that the bench kept."""
+        streams = self.store.raw(find_run(self.store, run).run)
+        return {name: pd.DataFrame(samples).set_index("time") for name, samples in streams.items()}
+
 
 def _warn(damaged: list[str]) -> None:
     for message in damaged:

@@ -44,14 +44,17 @@ class Numeral(NamedTuple):
             return marks[0]
         return None
 
+    def doubt(self) -> InputError:
+        return InputError(
+            f"The mark in {self.digits} may be a decimal mark or may group thousands. "
+            "Name the decimal mark with --decimal ',' or --decimal '.'"
+        )
+
     def value(self, decimal: str | None) -> float | None:
         """None where the marks make no number."""
         decimal = self.decimal_mark() or decimal
         if decimal is None and "," in self.digits:
-            raise InputError(
-                f"{self.digits} may have a decimal comma or a thousands comma. "
-                "Say which mark is the decimal one with --decimal , or --decimal ."
-            )
+            raise self.doubt()
         whole, _, fraction = self.digits.partition(decimal or ".")
         grouping = _OTHER_MARK[decimal or "."]
         if _GROUPED[grouping].fullmatch(whole):

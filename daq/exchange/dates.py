@@ -92,6 +92,10 @@ def has_two_fields(text: str) -> bool:
     return bool(re.fullmatch(r"\d+:\d\d", text.strip()))
 
 
+def full_year(year: int) -> int:
+    return year if year > 99 else year + (2000 if year < 70 else 1900)
+
+
 def iso_utc(unix_s: float) -> str:
     try:
         return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=unix_s)).isoformat()
@@ -138,8 +142,7 @@ def _day(text: str, order: str) -> float:
             year, month, day = first, second, third
         else:
             day, month, year = (first, second, third) if order == "dmy" else (second, first, third)
-        century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
-        return float((date(century + int(year), int(month), int(day)) - _EPOCH).days)
+        return float((date(full_year(int(year)), int(month), int(day)) - _EPOCH).days)
     return np.nan
 
 

@@ -35,7 +35,7 @@ class Dialect:
 
     `responses` are the columns, kept under their own names, that tell of the unit's health.
     `title_units` finds the units of a channel in the lines above the table. `date_in_name` and
-    `date_in_title` find a start, written as `date_format`. Where the exhaust never passes
+    `date_in_title` find a start, with a group for each of its fields. Where the exhaust never passes
     `least_egt_degc`, a log that states no units may be in Celsius.
     """
 
@@ -49,11 +49,13 @@ class Dialect:
     title_units: dict[str, str] = field(default_factory=dict)
     date_in_name: str = ""
     date_in_title: str = ""
-    date_format: str = ""
     least_egt_degc: float | None = None
 
 
-OWN_NAMES = tuple(Rule(name, name) for name in STANDARD)
+OWN_NAMES = (
+    *(Rule(name, name) for name in STANDARD),
+    *(Rule(rf"{probe}_(?P<n>[3-9]|[1-9]\d)", probe + "_{n}") for probe in ("egt", "cht")),
+)
 _COMMON = (
     *OWN_NAMES,
     Rule(r"egt_?(?P<n>\d\d?)?", "egt_{n}"),
@@ -64,6 +66,7 @@ _COMMON = (
 )
 # Other ESC protocols count outside the 1000 to 2000 µs of a servo pulse.
 _PULSE = (-10.0, 110.0)
+_CLOCK = r"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)"
 _STAND = r"(?:powertrain_(?P<position>\d)_)?"
 _SIDE = r"(?:_(?P<position>[ab]))?"
 _GARMIN_ENGINE = r"e(?P<position>\d)_"
@@ -109,8 +112,7 @@ DIALECTS = (
             # A probe is named by its serial number until its owner says where it is.
             Rule(r"(?!.*(esc|bat))([a-z0-9]{4}_)?temp(erature)?", "temperature", UNSTATED),
         ),
-        date_in_name=r"\d{4}-\d\d-\d\d_\d{6}",
-        date_format="%Y-%m-%d_%H%M%S",
+        date_in_name=rf"(?P<year>\d{{4}})-(?P<month>\d\d)-(?P<day>\d\d)_{_CLOCK}",
     ),
     Dialect(
         name="Garmin",
@@ -120,20 +122,19 @@ DIALECTS = (
             Rule(rf"{_GARMIN_ENGINE}rpm|rpm", "rpm"),
             Rule(rf"({_GARMIN_ENGINE})?egt(?P<n>\d)?", "egt_{n}", "degF"),
             Rule(rf"({_GARMIN_ENGINE})?cht(?P<n>\d)?", "cht_{n}", "degF"),
-            Rule(rf"{_GARMIN_ENGINE}fflow|fuel_flow", "fuel_flow", "gal/h"),
+            Rule(rf"{_GARMIN_ENGINE}f_?flow|fuel_flow", "fuel_flow", "gal/h"),
             Rule(rf"{_GARMIN_ENGINE}torq", "torque", UNSTATED),
             Rule(r"volts?(_?1)?|bus1volts", "supply_voltage"),
             Rule(r"amps?(_?1)?|alt1amps|alt_amps", "current"),
             Rule(r"oat|outside_air_temp", "ambient_temperature", "degC"),
-            Rule(r"altmsl", "altitude", "ft"),
-            Rule(r"altgps|gps_altitude", "altitude", "ft"),
+            Rule(r"alt_?msl", "altitude", "ft"),
+            Rule(r"alt_?gps|gps_altitude", "altitude", "ft"),
             Rule(r"latitude", "latitude"),
             Rule(r"longitude", "longitude"),
         ),
-        responses=rf"{_GARMIN_ENGINE}(oilt|oilp|tit\d)|oil_(temp|press)",
+        responses=rf"{_GARMIN_ENGINE}(oil_?[tp]|tit\d)|oil_(temp|press)",
         rate_hz=1.0,
-        date_in_name=r"(?<=log_)\d{6}_\d{6}",
-        date_format="%y%m%d_%H%M%S",
+        date_in_name=rf"log_(?P<year>(20)?\d\d)(?P<month>\d\d)(?P<day>\d\d)_{_CLOCK}",
     ),
     Dialect(
         name="JPI",
@@ -156,8 +157,7 @@ DIALECTS = (
             "ambient_temperature": r"\bOAT\W+Deg\W+([CF])\b",
             "fuel_flow": r"\bF/F\W+(\w+)",
         },
-        date_in_title=r"Flight\W+\d+\W+(\d\d?/\d\d?/\d{4})",
-        date_format="%m/%d/%Y",
+        date_in_title=r"Flight\W+\d+\W+(?P<month>\d\d?)/ ?(?P<day>\d\d?)/ ?(?P<year>\d{1,4})",
         least_egt_degc=520.0,
     ),
 )

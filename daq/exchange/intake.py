@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from daq.channels import STANDARD
 from daq.errors import RefusedError
 from daq.exchange.log import Log
 from daq.store.admission import check_header_fits, name_unit
@@ -20,8 +21,8 @@ from daq.store.records import Floats
 from daq.store.run_writer import write_run
 from daq.store.store import Store
 
-# Below this, compression costs more room than it saves; above it, a run would load too slowly.
-_COMPRESSED_RECORDS = range(2_000, 100_000)
+# Compressed, a longer run would load hardly faster than its CSV.
+_MOST_COMPRESSED = 50_000
 
 
 @dataclass
@@ -75,7 +76,7 @@ class Intake:
         found = self._already_stored(log, run_id)
         if found is None:
             header = self.check(log, run_id)
-            compress = len(log.records.time) in _COMPRESSED_RECORDS
+            compress = len(log.records.time) <= _MOST_COMPRESSED
             path = write_run(self._store.root, header, [log.records], log.events, compress=compress)
             notes = [*log.remarks.notes, *self._on_creation, *self._admit(log, header, path)]
             self._on_creation, unit = [], self.unit
@@ -227,10 +228,11 @@ def _is_in_a_life(history: UnitHistory, run_id: str) -> bool:
 
 
 def _run_id(log: Log) -> str:
-    """A hash of the values, whatever the order and the names of the columns."""
+    """A hash of the values, whatever the order and the headers of the columns."""
     with ThreadPoolExecutor(4) as pool:
         time, *channels = pool.map(_digest, [log.records.time, *log.records.values.values()])
-    values = time + b"".join(sorted(channels))
+    names = (name.encode() if name in STANDARD else b"" for name in log.records.values)
+    values = time + b"".join(sorted(map(bytes.__add__, channels, names)))
     dated, undated = (
         hashlib.sha256(values + date.encode()).hexdigest()[:16] for date in (log.own_date or "", "")
     )

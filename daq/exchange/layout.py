@@ -4,6 +4,7 @@ import csv
 import functools
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _SAMPLE_ROWS = 60
 _MOST_TITLE_LINES = 500
 # Text, empty and time columns are not channels.
 _MAX_COLUMNS = 4 * MAX_CHANNELS
+_QUOTED = re.compile(rb'(?<![^,;\t\n])"(?:[^"]|""){0,300}+"(?![^,;\t\n])')
 _NOTHING, _DATUM, _WORDS = range(3)
 
 
@@ -33,7 +35,7 @@ class Heading(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The table's rows begin at line `first_line`, counted from 0, under the lines of `title`.
+    """The table's rows begin at `first_byte`, under the lines of `title`.
 
     `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text.
     """
@@ -41,7 +43,7 @@ class Layout:
     separator: str
     decimal: str | None
     headings: list[Heading]
-    first_line: int
+    first_byte: int
     title: str
     width: int
     stamps: frozenset[int]
@@ -66,7 +68,10 @@ def split_row(line: str, separator: str) -> list[str]:
 
 def find_layout(block: bytes, decimal: str | None) -> Layout:
     most = _MOST_TITLE_LINES + _SAMPLE_ROWS
-    lines = [line.decode() for line in block.split(b"\n", most)[:most]]
+    head = b"\n".join(block.split(b"\n", most)[:most])
+    # A spreadsheet's header may have line breaks within its cells.
+    head = _QUOTED.sub(lambda found: found[0].replace(b"\n", b" "), head)
+    lines = head.decode().split("\n")
     guess = max((_Guess(lines, each) for each in _SEPARATORS), key=lambda each: each.score)
     if len(guess.columns) < 2:
         guess = max(guess, _Guess(lines, SPACES), key=lambda each: each.score)
@@ -74,23 +79,32 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         cause = "has no rows of numbers" if block.strip() else "is empty"
         raise InputError(f"It {cause}. Check that the export finished, and that it is a CSV table.")
     header = guess.header()
-    first_line = 0 if header is None else header + 1
-    headings = [heading_of(f"column_{number + 1}") for number in range(guess.width)]
+    headings, first_line = [heading_of(f"column_{i + 1}") for i in range(guess.width)], 0
     if header is not None:
         headings, first_line = _headings(guess, header)
     body = [guess.row(index) for index in guess.body]
-    # Several decimals in one cell are the likeliest to show which mark is which.
-    numerals = (cells.numeral(cell) for row in body for cell in row if not cell.isdigit())
+    others = (guess.row(index) for index in range(first_line, len(lines)))
     return Layout(
         guess.separator,
-        decimal or cells.decimal_mark(numerals),
+        decimal or _decimal_mark(body, others, guess.separator),
         headings,
-        first_line,
+        sum(len(line.encode()) + 1 for line in lines[:first_line]),
         "\n".join(lines[: header or 0]),
         guess.width,
         frozenset(column for column in guess.columns if _are_stamps(body, column)),
         frozenset(i for i, each in enumerate(headings) if re.fullmatch(NOTES_KEY, each.key)),
     )
+
+
+def _decimal_mark(body: list[list[str]], others: Iterable[list[str]], separator: str) -> str | None:
+    for rows in (body, others):
+        marked = {cell for row in rows for cell in row if "." in cell or "," in cell}
+        numerals = [found for cell in sorted(marked) if (found := cells.numeral(cell))]
+        if mark := cells.decimal_mark(numerals):
+            return mark
+    if numerals and separator == ";":  # as often from a country that writes 1.234,5
+        raise numerals[0].doubt()
+    return None
 
 
 def _are_stamps(body: list[list[str]], column: int) -> bool:
@@ -141,10 +155,10 @@ class _Guess:
     def is_units(self, index: int) -> bool:
         filled = [cell.strip(" #") for cell in self.row(index) if not cells.is_missing(cell)]
         known = sum(units.is_known(cell) or cell[:1] in "([" for cell in filled)
-        return self.is_above_rows(index) and 2 * known >= len(filled) > 0
+        return self.is_heading(index) and 2 * known >= len(filled) > 0
 
-    def is_above_rows(self, index: int) -> bool:
-        return 0 <= index < self._first_row
+    def is_heading(self, index: int) -> bool:
+        return 0 <= index < self._first_row and not self._under_columns(index)[_DATUM]
 
     def _row(self, index: int) -> list[str]:
         row = split_row(self._lines[index], self.separator)
@@ -170,7 +184,8 @@ class _Guess:
 
     def _meaning(self, index: int) -> tuple[int, bool, int, int]:
         keys = [heading_of(cell).key for cell in self.row(index)]
-        return known_names(keys), not self.is_units(index), len(set(keys) - {""}), index
+        is_plain = self.is_heading(index) and not self.is_units(index)
+        return known_names(keys), is_plain, len(set(keys) - {""}), index
 
 
 def _headings(guess: _Guess, header: int) -> tuple[list[Heading], int]:
@@ -181,7 +196,7 @@ def _headings(guess: _Guess, header: int) -> tuple[list[Heading], int]:
         del labels[0]
     stated, first_line = [""] * len(labels), header + 1
     for index in (header - 1, header + 1):
-        if not guess.is_above_rows(index):
+        if not guess.is_heading(index):
             continue
         row, is_units = [cell.strip(" #") for cell in guess.row(index)], guess.is_units(index)
         pairs = [cells.split_label(cell) for cell in row]

@@ -18,6 +18,7 @@ _POSITIONS = {"a": "1", "l": "1", "b": "2", "r": "2"}
 _CYLINDER = re.compile(r"(egt|cht)_\d+")
 # A speed probe that saw fewer of the turning records than this was not connected, or lost its mark.
 _CONNECTED_SHARE = 0.9
+_RUNNING_ABOVE = {"engine": ("egt_1", 300.0), "motor": ("current", 1.0)}
 
 
 class Mapped(NamedTuple):
@@ -129,6 +130,9 @@ def _as_known(
         if best.is_assumed and found.channel.units not in ("rpm", "V", "A", "deg"):
             assumed[name] = best.units
     _check_assumed(mapped, assumed, table, dialect)
+    if dialect.kind and _ran_without_speed(mapped, dialect.kind):
+        table.remarks.notes.append("It ran while its speed read 0, so no probe was connected.")
+        mapped = [each for each in mapped if each.channel.name != "rpm"]
     return mapped, position, also_kept
 
 
@@ -209,6 +213,14 @@ def _connected(rivals: list[_Candidate]) -> _Candidate:
     return next(each for each in rivals if _readings(each) >= least)
 
 
+def _ran_without_speed(mapped: list[Mapped], kind: str) -> bool:
+    values = {each.channel.name: each.values for each in mapped}
+    if "rpm" not in values or (np.abs(values["rpm"]) > 0).any():
+        return False
+    name, least = _RUNNING_ABOVE[kind]
+    return name in values and bool(np.mean(values[name] > least) > 0.1)
+
+
 def _check_assumed(
     mapped: list[Mapped], assumed: dict[str, str], table: Table, dialect: Dialect
 ) -> None:
@@ -253,7 +265,8 @@ def _own_channel(
     side = found.groupdict().get("position") if found else None
     is_response = found and _POSITIONS.get(side or "", side) in (None, position)
     role: Role = "response" if is_response else "info"
-    return Channel(check_name(name), units.tidy(column.units), role, column.label)
+    spelling = column.units if dialect is EXPORTED else units.tidy(column.units)
+    return Channel(check_name(name), spelling, role, column.label)
 
 
 def _with_roles(mapped: list[Mapped], table: Table, options: ReadOptions) -> list[Mapped]:

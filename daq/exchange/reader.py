@@ -24,7 +24,7 @@ from daq.exchange.log import Log, ReadOptions
 from daq.exchange.mapping import Mapped, map_columns
 from daq.exchange.table import Column, Numbers, Table
 from daq.exchange.time_column import RowTimes, row_times
-from daq.exchange.timeline import Timeline, nominal_rate_hz, straighten, usual_step
+from daq.exchange.timeline import Timeline, nominal_rate_hz, straighten
 from daq.store.header import Event
 from daq.store.moments import parse_moment
 from daq.store.records import Records
@@ -59,6 +59,8 @@ def read_log(table: Table, source: str, options: ReadOptions) -> Log:
         others = [column for column in others if column.key != "event_notes"]
     mapped = map_columns(table, others, dialect, options)
     _account_for_cells(table, others, mapped)
+    if timed.units == "s" and all(each.channel.name != "rpm" for each in mapped):
+        table.remarks.notes.append("It has no rpm, so all its time counts towards the unit's age.")
     events = [event._replace(time=event.time - first) for event in timeline.events]
     events += [event for column in notes for event in _events(column, times, dialect)]
     started_at = own_date
@@ -112,7 +114,8 @@ def _named_start(dialect: Dialect, source: str, title: str) -> datetime | None:
     )
     if pattern and (found := re.search(pattern, text, re.IGNORECASE)):
         with contextlib.suppress(ValueError):
-            return datetime.strptime(found[found.lastindex or 0], dialect.date_format)
+            fields: dict[str, Any] = {name: int(text) for name, text in found.groupdict().items()}
+            return datetime(**fields | {"year": dates.full_year(fields["year"])})
     return None
 
 
@@ -134,7 +137,7 @@ def _timeline(
         if timed is not None:
             timed.times = timed.times[~is_blank]
             timed.unix_s = None if timed.unix_s is None else timed.unix_s[~is_blank]
-    if timed is None or (options.rate_hz and _is_coarse(timed.times)):
+    if timed is None or ((options.rate_hz or dialect.rate_hz) and _is_coarse(timed.times)):
         timed = timed or RowTimes(np.empty(0))
         timed.times = np.arange(len(table)) / _stated_rate_hz(table, dialect, options)
     elif options.rate_hz:
@@ -146,9 +149,9 @@ def _timeline(
 
 
 def _is_coarse(times: Numbers) -> bool:
-    """Whether most rows have their neighbour's time, as under a bare date."""
+    """Whether most rows have no time, or their neighbour's, as under a bare date."""
     steps = np.diff(times[~np.isnan(times)])
-    return not usual_step(np.abs(steps)) or 2 * int(np.count_nonzero(steps)) < len(steps)
+    return 2 * int(np.count_nonzero(steps)) < len(times) - 1
 
 
 def _stated_rate_hz(table: Table, dialect: Dialect, options: ReadOptions) -> float:
@@ -156,7 +159,7 @@ def _stated_rate_hz(table: Table, dialect: Dialect, options: ReadOptions) -> flo
         return options.rate_hz
     if dialect.rate_hz:
         table.remarks.notes.append(
-            f"It has no time column, and {dialect.name} logs at {dialect.rate_hz:g} Hz; "
+            f"It has no usable times, and {dialect.name} logs at {dialect.rate_hz:g} Hz; "
             "--rate says otherwise."
         )
         return dialect.rate_hz

@@ -110,7 +110,7 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     blocks = text_blocks(path)
     first = next(blocks, b"")
     layout = find_layout(first, decimal)
-    first = first.split(b"\n", layout.first_line)[-1]
+    first = first[layout.first_byte :]
     table, parts = Table([], layout.title), [deque[_Part]() for _ in layout.headings]
     for block_parts, remarks in _parse_all(itertools.chain([first], blocks), layout):
         table.remarks.add(remarks)

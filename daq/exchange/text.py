@@ -88,7 +88,8 @@ def _whole_rows(block: str, text: io.TextIOWrapper) -> bytes:
         line = text.readline(MAX_LINE_CHARS + 1)
         block, quotes = block + line, quotes + line.count('"')
     # A memory card pads an unfinished log with NULs, and DOS ends a file with Ctrl-Z.
-    block = block.replace("\0", "").replace("\x1a", "")
+    for padding in filter(block.__contains__, "\0\x1a"):
+        block = block.replace(padding, "")
     begin = 0
     while len(block) - begin > MAX_LINE_CHARS:
         begin = block.rfind("\n", begin, begin + MAX_LINE_CHARS + 1) + 1

@@ -1,5 +1,6 @@
 """Finding each row's time: from elapsed time, dates, a clock, cycles or a stated rate."""
 
+import calendar
 import re
 from dataclasses import dataclass, field
 
@@ -89,7 +90,7 @@ def _rises(column: Column) -> bool:
 def _is_serial_date(column: Column) -> bool:
     """A spreadsheet's count of days. As seconds, its steps would be past any rate that we store."""
     sample = column.numbers[:1000][np.isfinite(column.numbers[:1000])]
-    if _name_and_units(column)[1] or not len(sample):
+    if units.is_convertible(_name_and_units(column)[1], "s") or not len(sample):
         return False
     in_range = _SPREADSHEET_DAYS[0] < np.median(sample) < _SPREADSHEET_DAYS[1]
     step = np.ptp(sample) / max(1, len(sample) - 1)
@@ -144,7 +145,7 @@ def _from_stamps(
     if options.started_at:  # the rows then give only the time since the first
         style = style._replace(usual=style.usual or "dmy")
     if day is None:
-        return None if clock is None or only_dates else _from_clock(clock, stated)
+        return None if clock is None or only_dates else _from_clock(clock, stated, style)
     if day.texts is not None and day.is_stamps and clock is None:
         stamps = dates.read_stamps(day.texts, style)
     else:
@@ -196,7 +197,7 @@ def _days(column: Column, style: DateStyle) -> Numbers:
     return column.numbers - SPREADSHEET_EPOCH_DAY
 
 
-def _from_clock(clock: Column, stated: str) -> RowTimes:
+def _from_clock(clock: Column, stated: str, style: DateStyle) -> RowTimes:
     assert clock.texts is not None
     sample = _first_text(clock)
     if dates.has_two_fields(sample) and not stated:
@@ -211,7 +212,9 @@ def _from_clock(clock: Column, stated: str) -> RowTimes:
     if valid.any() and seconds[valid].max() < turn_s:
         passed = np.diff(seconds[valid], prepend=0) < -turn_s / 2
         seconds[valid] += turn_s * np.cumsum(passed)
-    return RowTimes(_since_first(seconds), [clock])
+    day_s = calendar.timegm(style.known.timetuple()) if style.known and not minutes_first else None
+    unix_s = None if day_s is None else day_s + seconds
+    return RowTimes(_since_first(seconds), [clock], unix_s=unix_s)
 
 
 def _in_utc(stamps: Stamps, table: Table, options: ReadOptions) -> Stamps:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from daq.store.header import StoredRun
 from daq.store.history import LifeRecord, ListedRun, PlacedEntry, Standing, Stint, UnitHistory
 from daq.store.ledger import Entry, Ledger
-from daq.store.order import Placement, in_order, started_s
+from daq.store.order import FIRST, Placement, in_order, started_s
 
 _HAPPENINGS = ("hours", "service", "overhaul", "fail", "retire")
 
@@ -43,6 +43,7 @@ def work_out(holdings: Holdings) -> UnitHistory:
                 f"Entries {' and '.join(each.entry_id for each in rivals)} correct the same entry "
                 "differently, and the last holds. Settle it with `daq unit correct`."
             )
+    lives.conflicts += _missing_runs(holdings, runs, excluded)
     harmless = excluded | holdings.moved_away
     damaged = [why for run_id, why in holdings.damaged_runs.items() if run_id not in harmless]
     return UnitHistory(
@@ -63,6 +64,17 @@ def work_out(holdings: Holdings) -> UnitHistory:
 
 def is_earlier_hours(entry: Entry) -> bool:
     return entry.action == "hours" and not entry.run_id and entry.at is None
+
+
+def _missing_runs(holdings: Holdings, runs: list[StoredRun], excluded: set[str]) -> list[str]:
+    known = {"", FIRST, *holdings.runs, *holdings.damaged_runs, *excluded}
+    return [
+        f"Run {header.run_id} follows run {header.previous_run_id}, which is missing, and so is "
+        "its time. Copy it in. If it is lost, use `daq unit exclude` and `daq unit hours`."
+        for header in (run.header for run in runs)
+        if header.previous_run_id not in known
+        and header.recorded_unit.lower() == holdings.unit.lower()
+    ]
 
 
 def _listing(holdings: Holdings, excluded: set[str]) -> list[ListedRun]:

@@ -36,14 +36,28 @@ def started_s(run: StoredRun) -> float | None:
     return None if is_unset else seconds
 
 
-def in_order(runs: Sequence[StoredRun], placements: Mapping[str, Placement]) -> list[StoredRun]:
-    """`runs` have distinct IDs. `placements` override what their headers say."""
-    ids = {run.header.run_id for run in runs}
+def in_order(runs: Sequence[StoredRun], moves: Mapping[str, Placement]) -> list[StoredRun]:
+    """`runs` have distinct IDs. Each of the `moves` takes one run out of its chain."""
     placed = {run.header.run_id: place for run in runs if (place := _placement(run))}
-    placed = {key: place for key, place in (placed | dict(placements)).items() if key in ids}
+    ordered = _by_headers(runs, placed)
+    if not moves:
+        return list(ordered.values())
+    # An import made after a move was placed in the order as it was by then.
+    since = min(place.placed_at for place in moves.values())
+    later = [(key, place) for key, place in placed.items() if place.placed_at > since]
+    ids = list(ordered)
+    for run_id, (after, _) in sorted([*moves.items(), *later], key=lambda each: _when(each[1])):
+        if run_id in ordered and after != run_id and (after in ordered or after == FIRST):
+            ids.remove(run_id)
+            ids.insert(0 if after == FIRST else ids.index(after) + 1, run_id)
+    return [ordered[run_id] for run_id in ids]
+
+
+def _by_headers(runs: Sequence[StoredRun], placed: dict[str, Placement]) -> dict[str, StoredRun]:
+    ids = {run.header.run_id for run in runs}
     followers: dict[str, list[StoredRun]] = defaultdict(list)
     for run in runs:
-        after = placed.get(run.header.run_id, (run.header.previous_run_id,))[0]
+        after = run.header.previous_run_id
         followers[after if after in ids or after == FIRST else ""].append(run)
     dates = _chain_dates(runs, followers)
     recency = {place: rank for rank, place in enumerate(sorted(set(placed.values()), key=_when))}
@@ -67,9 +81,9 @@ def in_order(runs: Sequence[StoredRun], placements: Mapping[str, Placement]) -> 
             *_, run_id, run = heapq.heappop(ready)
             ordered[run_id] = run
             release(run_id)
-        else:  # a ring of runs, each placed after another
+        else:  # a ring of runs, each naming another
             release(min(followers))
-    return list(ordered.values())
+    return ordered
 
 
 def _when(place: Placement) -> tuple[str, str]:

@@ -4,17 +4,22 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5d
 
 from daq.channels import Channel
 from daq.errors import StoreError
+from daq.store import hdf5
 from daq.store.header import FORMAT_VERSION, Event, RunHeader, StoredRun
 from daq.store.records import Records
 
 _CHECK_RECORDS = 1 << 17
+_TEXT_FIELDS = {entry.name for entry in fields(RunHeader)} - {"rate_hz", "clock_synchronized"}
 
 
 @contextmanager
@@ -22,7 +27,7 @@ def _open(path: Path) -> Iterator[h5py.File]:
     try:
         # Run files never change, and locks fail on some network drives.
         with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
-            version = int(file.attrs["format_version"])
+            version = int(hdf5.get_attribute(file.id, "format_version"))
             if version > FORMAT_VERSION:
                 raise StoreError(
                     f"{path} is in run format {version}, and this Propbench reads up to "
@@ -35,25 +40,35 @@ def _open(path: Path) -> Iterator[h5py.File]:
         ) from error
 
 
+def _dataset(file: h5py.File, name: str) -> Any:
+    return h5d.open(file.id, name.encode())
+
+
 def read_header(path: Path) -> StoredRun:
     with _open(path) as file:
-        attrs, time = dict(file.attrs), file["time"]
-        stated = {
-            entry.name: attrs[entry.name] for entry in fields(RunHeader) if entry.name in attrs
-        }
-        stated |= {
-            "rate_hz": float(attrs["rate_hz"]),
-            "clock_synchronized": bool(attrs["clock_synchronized"]),
-            "time_units": time.attrs["units"],
-            "channels": tuple(
-                Channel(name, *(dataset.attrs[key] for key in ("units", "role", "label")))
-                for name, dataset in file["channels"].items()
-            ),
-        }
-        last_time = float(time[-1]) if len(time) else 0.0
-        return StoredRun(
-            path, RunHeader(**stated), len(time), last_time, float(attrs["operating_s"])
-        )
+        return _header(path, file)
+
+
+def _header(path: Path, file: h5py.File) -> StoredRun:
+    time, present = _dataset(file, "time"), set(file.attrs)
+    stated: dict[str, Any] = {
+        name: hdf5.get_text(file.id, name) for name in _TEXT_FIELDS if name in present
+    }
+    if "started_at" in stated:
+        datetime.fromisoformat(stated["started_at"])
+    datasets = {name: _dataset(file, f"channels/{name}") for name in file["channels"]}
+    stated |= {
+        "rate_hz": float(hdf5.get_attribute(file.id, "rate_hz")),
+        "clock_synchronized": bool(hdf5.get_attribute(file.id, "clock_synchronized")),
+        "time_units": hdf5.get_text(time, "units"),
+        "channels": tuple(
+            Channel._make([name, *(hdf5.get_text(dataset, key) for key in Channel._fields[1:])])
+            for name, dataset in datasets.items()
+        ),
+    }
+    last_time = float(hdf5.read_values(time, slice(-1, None)).sum())
+    operating_s = float(hdf5.get_attribute(file.id, "operating_s"))
+    return StoredRun(path, RunHeader(**stated), time.shape[0], last_time, operating_s)
 
 
 def read_records(
@@ -62,11 +77,11 @@ def read_records(
     """The given rows of those `channels` that the run has."""
     with _open(path) as file:
         names = [name for name in file["channels"] if channels is None or name in channels]
-        return Records(
-            file["time"][rows],
-            {name: file["channels"][name][rows] for name in names},
-            {name: file["quality"][name][rows] for name in names},
+        values, quality = (
+            {name: hdf5.read_values(_dataset(file, f"{group}/{name}"), rows) for name in names}
+            for group in ("channels", "quality")
         )
+        return Records(hdf5.read_values(_dataset(file, "time"), rows), values, quality)
 
 
 def read_events(path: Path) -> list[Event]:
@@ -86,15 +101,15 @@ def check_run(path: Path) -> tuple[str, str]:
     Returns the run's ID, and a text that differs between files whose values differ.
     """
     with _open(path) as file:
-        groups = [file[name] for name in ("channels", "quality", "raw") if name in file]
+        groups = [group for group in ("channels", "quality", "raw") if group in file]
         checksums = []
-        for dataset in (file["time"], *(member for group in groups for member in group.values())):
-            crc32 = 0
-            for first in range(0, len(dataset), _CHECK_RECORDS):
-                values = dataset[first : first + _CHECK_RECORDS]
+        for name in ("time", *(f"{group}/{name}" for group in groups for name in file[group])):
+            dataset, crc32 = _dataset(file, name), 0
+            for first in range(0, dataset.shape[0], _CHECK_RECORDS):
+                values = hdf5.read_values(dataset, slice(first, first + _CHECK_RECORDS))
                 crc32 = zlib.crc32(values.view(np.uint8).data, crc32)
-            if crc32 != dataset.attrs["crc32"]:
-                raise ValueError(f"{dataset.name} does not match its checksum")
+            if crc32 != hdf5.get_attribute(dataset, "crc32"):
+                raise ValueError(f"/{name} does not match its checksum")
             checksums.append(crc32)
         file["events"][:]
-        return file.attrs["run_id"], str(sorted(checksums))
+        return hdf5.get_text(file.id, "run_id"), str(sorted(checksums))

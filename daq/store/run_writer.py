@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,16 @@ import numpy as np
 
 from daq.errors import StoreError
 from daq.files import atomic_path, make_folder
+from daq.store import hdf5
 from daq.store.header import FORMAT_VERSION, Event, RunHeader
 from daq.store.operating import OperatingClock
 from daq.store.records import Records
 from daq.store.run_reader import check_run
 
 CHUNK_RECORDS = 16_384
-_EVENT_TYPE = np.dtype(
-    [("time", "f8"), ("type", h5py.string_dtype()), ("text", h5py.string_dtype())]
-)
+# The index of a compressed dataset takes more room than so few values do.
+_LEAST_COMPRESSED = 2_000
+_EVENT_TYPE = np.dtype([("time", "f8"), ("type", hdf5.TEXT), ("text", hdf5.TEXT)])
 
 
 def write_run(
@@ -41,10 +42,11 @@ def write_run(
     path = root / header.recorded_unit / _file_name(header)
     make_folder(path.parent)
     with atomic_path(path) as scratch:
-        with h5py.File(scratch, "x", rdcc_nbytes=0) as file:
+        # HDF5 1.8 is the first format with checksums on its attributes, and every reader knows it.
+        with h5py.File(scratch, "x", libver=("v108", "v108"), rdcc_nbytes=0) as file:
             _write_header(file, header, survey.operating_s)
             _write_records(file, header, batches, survey, compress)
-            rows = [(time, type_, _storable(text)) for time, type_, text in events]
+            rows = [(time, type_, hdf5.storable(text)) for time, type_, text in events]
             file.create_dataset("events", data=np.array(rows, _EVENT_TYPE))
             for name, stream in (raw or {}).items():
                 _write_raw(file, name, stream)
@@ -85,37 +87,32 @@ def _fits_float32(values: np.ndarray) -> bool:
         )
 
 
-def _storable(text: str) -> str:
-    """HDF5 strings hold neither NUL nor a lone surrogate."""
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
 def _write_header(file: h5py.File, header: RunHeader, operating_s: float) -> None:
-    file.attrs.update(format_version=FORMAT_VERSION, operating_s=operating_s)
-    for name in (entry.name for entry in fields(header)):
-        value = getattr(header, name)
+    stated = {"format_version": FORMAT_VERSION, "operating_s": operating_s, **vars(header)}
+    for name, value in stated.items():
         if name not in ("channels", "time_units") and value is not None:
             # Not every reader knows h5py's boolean enum.
-            file.attrs[name] = np.uint8(value) if isinstance(value, bool) else value
+            hdf5.set_attribute(file.id, name, np.uint8(value) if isinstance(value, bool) else value)
 
 
 def _write_records(
     file: h5py.File, header: RunHeader, batches: Iterable[Records], survey: _Survey, compress: bool
 ) -> None:
-    layout: dict[str, Any] = {"shape": (survey.records,)}
-    if compress and survey.records:
-        chunks = (min(CHUNK_RECORDS, survey.records),)
-        layout |= {"chunks": chunks, "compression": "gzip", "compression_opts": 1, "shuffle": True}
-    time = _Column(file.create_dataset("time", dtype="f8", **layout))
-    time.dataset.attrs["units"] = header.time_units
-    channels = file.create_group("channels", track_order=True)
-    quality = file.create_group("quality", track_order=True)
+    count = survey.records
+    is_compressed = compress and count >= _LEAST_COMPRESSED
+    layout = hdf5.storage(min(CHUNK_RECORDS, count) if is_compressed else None)
+    time = _Column(file.id, "time", np.dtype("f8"), count, layout)
+    hdf5.set_attribute(time.dataset, "units", header.time_units)
+    channels = file.create_group("channels", track_order=True).id
+    quality = file.create_group("quality", track_order=True).id
     values, flags = {}, {}
-    for name, units, role, label in header.channels:
-        dtype = "f8" if name in survey.needs_float64 else "f4"
-        values[name] = _Column(channels.create_dataset(name, dtype=dtype, **layout))
-        values[name].dataset.attrs.update(units=units, role=role, label=_storable(label))
-        flags[name] = _Column(quality.create_dataset(name, dtype="u1", **layout))
+    for channel in header.channels:
+        name = channel.name
+        dtype = np.dtype("f8" if name in survey.needs_float64 else "f4")
+        values[name] = _Column(channels, name, dtype, count, layout)
+        for key in ("units", "role", "label"):
+            hdf5.set_attribute(values[name].dataset, key, getattr(channel, key))
+        flags[name] = _Column(quality, name, np.dtype("u1"), count, layout)
     for batch in batches:
         time.append(batch.time)
         for name in values:
@@ -129,17 +126,8 @@ def _write_raw(file: h5py.File, name: str, stream: Iterable[np.ndarray]) -> None
     column = None
     for samples in stream:
         column = column or _Column(
-            file.create_dataset(
-                f"raw/{name}",
-                (0,),
-                samples.dtype,
-                maxshape=(None,),
-                chunks=(CHUNK_RECORDS,),
-                compression="gzip",
-                shuffle=True,
-            )
+            file.require_group("raw").id, name, samples.dtype, None, hdf5.storage(CHUNK_RECORDS)
         )
-        column.dataset.resize((column.written + len(samples),))
         column.append(samples)
     if column:
         column.finish()
@@ -148,20 +136,22 @@ def _write_raw(file: h5py.File, name: str, stream: Iterable[np.ndarray]) -> None
 class _Column:
     """A dataset being filled, with the checksum that lets it be verified later."""
 
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self.dataset = dataset
-        self.written = 0
-        self._crc32 = 0
+    def __init__(
+        self, group: Any, name: str, dtype: np.dtype[Any], length: int | None, layout: Any
+    ) -> None:
+        self.dataset = hdf5.create_dataset(group, name, dtype, length, layout)
+        self._name, self._dtype, self._length = name, dtype, length
+        self._written = self._crc32 = 0
 
     def append(self, values: np.ndarray) -> None:
-        values = np.ascontiguousarray(values, self.dataset.dtype)
-        self.dataset[self.written : self.written + len(values)] = values
-        self.written += len(values)
+        values = np.ascontiguousarray(values, self._dtype)
+        if self._length is None:
+            self.dataset.set_extent((self._written + len(values),))
+        hdf5.write_values(self.dataset, self._written, values)
+        self._written += len(values)
         self._crc32 = zlib.crc32(values.view(np.uint8).data, self._crc32)
 
     def finish(self) -> None:
-        if self.written != len(self.dataset):
-            raise StoreError(
-                f"{self.dataset.name} got {self.written} of {len(self.dataset)} values."
-            )
-        self.dataset.attrs["crc32"] = np.uint32(self._crc32)
+        if self._length not in (None, self._written):
+            raise StoreError(f"{self._name} got {self._written} of {self._length} values.")
+        hdf5.set_attribute(self.dataset, "crc32", np.uint32(self._crc32))

@@ -111,6 +111,10 @@ class Store:
     def events(self, run: StoredRun) -> list[Event]:
         return list(self._read("read_events", run))
 
+    def raw(self, run: StoredRun) -> dict[str, Any]:
+        """Each stream of fast samples that the bench kept, as an array with named fields."""
+        return dict(self._read("read_raw", run))
+
     def _read(self, function: str, run: StoredRun, *arguments: object) -> Any:
         try:
             return getattr(reader_of(run.path), function)(run.path, *arguments)
@@ -124,7 +128,7 @@ class Store:
         is_own = home == own.unit.lower()
         ledger = own.ledger if is_own else self.ledger(home)
         moves = moves_in_force(ledger, home)
-        given = {run_id for run_id, move in moves.items() if _same(move.to_unit, own.unit)}
+        given = _given(moves, own.unit)
         # A spool is dropped only after its file exists, so looking in this order misses nothing.
         runs, damaged = self._spooled(home)
         for folder in self.folders(home):
@@ -134,19 +138,21 @@ class Store:
         if is_own:
             own.moved_away = moves.keys() - given
         else:
-            own.moved_away -= given
+            if not self.folders(home):
+                given = _given(moves_in_force(own.ledger, home), own.unit)
+            # A run that has moved on still holds the place of the runs and entries after it.
+            ever = {entry.run_id for entry in own.ledger.entries if entry.action == "move"} | given
+            runs = {run_id: run for run_id, run in runs.items() if run_id in ever}
+            own.moved_away = (own.moved_away | (runs.keys() - own.runs.keys())) - given
             own.damaged_ledgers += ledger.damaged
             damaged = {run_id: damaged.get(run_id) or _lost(run_id, home) for run_id in given}
-            runs = {run_id: run for run_id, run in runs.items() if run_id in given}
-            if not self.folders(home):
-                damaged = {run_id: _lost(run_id, home) for run_id in _given(own, home)}
         own.runs |= runs
-        own.damaged_runs |= damaged
-        own.damaged_runs = {
-            key: why for key, why in own.damaged_runs.items() if key not in own.runs
+        own.damaged_runs |= {
+            run_id: why for run_id, why in damaged.items() if run_id not in own.runs
         }
-        for move in (moves[run_id] for run_id in given if moves[run_id].after):
-            own.placements[move.run_id] = Placement(move.after, move.written_at)
+        for move in moves.values():
+            if move.after and move.run_id in given:
+                own.placements[move.run_id] = Placement(move.after, move.written_at)
 
     def _spooled(self, unit: str) -> tuple[dict[str, StoredRun], dict[str, str]]:
         runs, damaged = {}, {}
@@ -180,9 +186,8 @@ def reader_of(path: Path) -> ModuleType:
     return run_reader
 
 
-def _given(own: Holdings, home: str) -> list[str]:
-    moves = moves_in_force(own.ledger, home)
-    return [run_id for run_id, move in moves.items() if _same(move.to_unit, own.unit)]
+def _given(moves: dict[str, Entry], unit: str) -> set[str]:
+    return {run_id for run_id, move in moves.items() if _same(move.to_unit, unit)}
 
 
 def _lost(run_id: str, home: str) -> str:

@@ -14,7 +14,7 @@ from daq.store import spool
 from daq.store.header import StoredRun
 from daq.store.history import UnitHistory
 from daq.store.index import SUFFIX
-from daq.store.order import FIRST, overlapping
+from daq.store.order import overlapping
 from daq.store.run_reader import check_run
 from daq.store.store import Store
 
@@ -59,9 +59,8 @@ def verify_store(store: Store) -> Verdict:
                 f"Run {run_id} has different values in "
                 f"{' and '.join(map(str, versions.values()))}. Take the wrong one out of the store."
             )
-    known = paths.keys() | {each.run.header.run_id for each in listed} | excluded | {"", FIRST}
     for history in histories:
-        verdict.problems += [*history.damaged, *history.conflicts, *_conflicts(history, known)]
+        verdict.problems += [*history.damaged, *history.conflicts, *_conflicts(history)]
     verdict.problems += [*_shared_runs(histories), *_strays(store)]
     verdict.problems = list(dict.fromkeys(verdict.problems))
     verdict.notes += _notes(store, [each.run for each in listed])
@@ -83,15 +82,10 @@ def _check(path: Path) -> tuple[str, str] | StoreError:
         return error
 
 
-def _conflicts(history: UnitHistory, known: set[str]) -> Iterator[str]:
+def _conflicts(history: UnitHistory) -> Iterator[str]:
     unit = history.unit
     for listed in history.listing:
         header = listed.run.header
-        if header.previous_run_id not in known and listed.standing == "counted":
-            yield (
-                f"{unit}: run {header.run_id} follows run {header.previous_run_id}, which is not "
-                "in the store. Copy it in. If it is lost, use `daq unit exclude` and `hours`."
-            )
         if listed.standing == "simulated":
             yield (
                 f"{unit}: run {header.run_id} is simulated and the unit is real, so it does not "

@@ -1,0 +1,138 @@
+"""Bad rows are dropped or repaired, each is counted, and no value is invented."""
+
+import gzip
+import os
+import resource
+
+import numpy as np
+import pytest
+
+from daq.errors import InputError
+
+
+def timed(*times):
+    return "time (s),rpm\n" + "".join(f"{time},{row}\n" for row, time in enumerate(times))
+
+
+def test_jitter_is_sorted_and_each_record_keeps_its_own_time(read):
+    log = read(timed(10, 10.25, 10.125, 10.5, 10.5))
+    assert log.records.time.tolist() == [0, 0.125, 0.25, 0.5, 0.5]
+    assert log.records.values["rpm"].tolist() == [0, 2, 1, 3, 4]
+    assert log.remarks.repaired == {"put in time order": 1}
+
+
+@pytest.mark.parametrize(
+    ("times", "kept"),
+    [
+        ((0, 400, 1, 2, 3), [0, 2, 3, 4]),
+        ((400, 0, 1, 2, 3), [1, 2, 3, 4]),
+        ((500, 501, 3, 502, 503), [0, 1, 3, 4]),
+        ((500, 501, 502, 503, 0), [0, 1, 2, 3]),
+        ((0, 1, 400, 401, 2, 3, 4, 5), [0, 1, 4, 5, 6, 7]),
+        ((0, *range(9_000_000, 9_000_020)), list(range(1, 21))),
+    ],
+)
+def test_rows_from_another_run_are_dropped(read, times, kept):
+    log = read(timed(*times))
+    assert log.records.values["rpm"].tolist() == kept
+    assert log.records.time.tolist() == list(range(len(kept)))
+    assert sum(log.remarks.dropped.values()) == len(times) - len(kept)
+
+
+def test_a_pause_is_kept(read):
+    assert read(timed(0, 1, 2, 400, 401)).records.time.tolist() == [0, 1, 2, 400, 401]
+
+
+def test_a_clock_that_is_set_back_loses_no_row(read):
+    log = read(timed(*range(3600, 3610), *range(10, 20)))
+    assert log.records.time.tolist() == log.records.values["rpm"].tolist() == list(range(20))
+    assert [(event.time, event.type) for event in log.events] == [(10, "clock step")]
+
+
+def test_the_last_number_of_a_row_cut_short_is_not_trusted(read):
+    log = read("time,rpm,cht_1,egt_1\n0,4000,180,600\n1,4000,181,601\n2,4000,18")
+    np.testing.assert_equal(log.records.values["cht_1"], [180, 181, np.nan])
+    assert log.records.values["rpm"].tolist() == [4000] * 3
+    assert log.remarks.repaired == {"cut short": 1}
+
+
+def test_a_row_with_a_cell_too_many_does_not_shift_into_other_channels(read):
+    rows = "".join(f"{row},4000,12.5\n" for row in range(1, 9))
+    log = read("time,rpm,voltage\n0,4000,5,12.5\n" + rows)
+    assert log.records.values["voltage"].tolist() == [12.5] * 8
+    assert log.remarks.dropped == {"more cells than the header": 1}
+    with pytest.raises(InputError, match="more cells than"):
+        read("time,rpm,voltage\n0,4000,12,5\n1,4000,12,4\n2,4000,12,3\n")
+
+
+def test_an_inch_mark_or_a_comma_in_a_note_swallows_nothing(read):
+    log = read('time,rpm,note\n0,1,"16 inch\n1,2,\n2,3,limit (a=1, b=0)\n3,4,prop 18"\n4,5,\n')
+    assert log.records.values["rpm"].tolist() == [1, 2, 3, 4, 5]
+    assert [event.text for event in log.events] == ['"16 inch', "limit (a=1, b=0)", 'prop 18"']
+
+
+@pytest.mark.parametrize("cell", ["about 5", "inf", "1.2.3", "#N/A", "---", "n/a"])
+def test_a_cell_that_is_no_number_is_blank_even_in_the_first_row(read, cell):
+    log = read(f"rpm,time\n{cell},0\n6,1\n7,2\n")
+    np.testing.assert_equal(log.records.values["rpm"], [np.nan, 6, 7])
+
+
+def test_the_summary_counts_every_dropped_and_repaired_row(daq, save):
+    log = save("time,rpm\n0,1\n\n,\n1,oops\nlater,3\n2,4\n3,5\n# end\n")
+    printed = daq("import", log, "--unit", "E1").stdout
+    assert "4 records" in printed
+    assert "Dropped 4 row(s): 2 empty, 1 comment, 1 no readable time" in printed
+    assert "Repaired 1 row(s)" in printed
+    assert "'oops'" in printed
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("time,rpm\n", "no rows"),
+        ("Dear Ann,\nthe engine is fine.\n", "no rows"),
+        (b"PK\3\4....", "workbook"),
+        (gzip.compress(timed(*range(999)).encode())[:-40], "cut short"),
+        (timed(0, 0.0001, 0.0002), "10000 rows a second"),
+        ("time\n0\n1\n", "no column of numbers"),
+        ("\n".join([",".join(["time", *(f"c{n}" for n in range(257))]), "1," * 258]), "256"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_a_refused_file_names_the_cause_and_changes_nothing(daq, save, store, content, cause):
+    assert cause in daq("import", save(content), "--unit", "E1", status=1).stderr
+    assert not store.root.exists()
+
+
+def _endless_line(path):
+    path.write_bytes(gzip.compress(b"time,rpm\n0,1\n") + gzip.compress(b"1" * 10**7) * 15)
+
+
+def _sparse(path):
+    path.write_text(timed(0, 1))
+    os.truncate(path, 5 * 10**9)
+
+
+def _bomb(path):
+    path.write_bytes(gzip.compress(b"time,rpm\n") + gzip.compress(b"1,1\n" * 10**7) * 101)
+
+
+def _wide(path):
+    path.write_text("a," * 400_000 + "\n" + "1," * 400_000)
+
+
+@pytest.mark.parametrize(
+    ("make", "limit"), [(_endless_line, "1 MB"), (_sparse, "4 GB"), (_bomb, "4 GB"), (_wide, "256")]
+)
+def test_a_file_past_a_stated_limit_is_refused_in_little_memory(
+    run_program, tmp_path, monkeypatch, make, limit
+):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    make(tmp_path / "big.csv")
+    done = run_program("daq", "import", "big.csv", "--unit", "E1", status=1, preexec_fn=cap)
+    assert limit in done.stderr
+    assert not (tmp_path / "runs").exists()

@@ -1,0 +1,187 @@
+"""One run, saved as people save files, gives the same values; or a message, where it cannot."""
+
+import gzip
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daq.errors import InputError
+from daq.exchange import table, text
+from daq.exchange.importer import read_file
+
+CLEAN = """\
+Timestamp,RPM,Torque (N·m),CHT 1 (°F),Pulse (µs),Notes
+2024-03-14 22:00:00,1200,0.980665,-40,1000.25,début
+2024-03-14 22:00:01,2400,1.96133,32,1500.5,
+2024-03-14 22:00:03,3600,4.903325,212,1999.75,
+"""
+
+
+def semicolons(csv):
+    return csv.replace(",", ";")
+
+
+def decimal_commas(csv):
+    return semicolons(csv).replace(".", ",")
+
+
+def each_cell(change):
+    return lambda csv: "".join(
+        ",".join(map(change, line.split(","))) + "\n" for line in csv.splitlines()
+    )
+
+
+def dates(spelling):
+    return lambda csv: re.sub(r"2024-03-14 22:00:0(\d)", spelling, csv)
+
+
+WAYS = {
+    "clean": str,
+    "semicolons": semicolons,
+    "tabs": lambda csv: csv.replace(",", "\t"),
+    "bars": lambda csv: csv.replace(",", "|"),
+    "decimal commas": decimal_commas,
+    "quoted decimal commas": each_cell(lambda cell: '"' + cell.replace(".", ",") + '"'),
+    "thousands points": lambda csv: re.sub(r";(\d)(\d{3})", r";\1.\2", decimal_commas(csv)),
+    "thousands spaces": lambda csv: re.sub(r";(\d)(\d{3})", ";\\1\xa0\\2", decimal_commas(csv)),
+    "thousands commas": lambda csv: re.sub(r",(\d)(\d{3}[.\d]*)", r',"\1,\2"', csv),
+    "quoted": each_cell('"{}"'.format),
+    "padded": each_cell("  {} ".format),
+    "trailing separator": lambda csv: csv.replace("\n", ",\n"),
+    "typographic minus": lambda csv: csv.replace("-40", "−40"),
+    "other code points": lambda csv: csv.replace("·", "⋅").replace("°", "º").replace("µ", "μ"),
+    "upper case": lambda csv: csv.upper().replace("DÉBUT", "début"),
+    "lower case": str.lower,
+    "reversed columns": lambda csv: "\n".join(
+        ",".join(line.split(",")[::-1]) for line in csv.splitlines()
+    ),
+    "CRLF": lambda csv: csv.replace("\n", "\r\n"),
+    "CR": lambda csv: csv.replace("\n", "\r"),
+    "no last line end": str.rstrip,
+    "UTF-8 with a mark": lambda csv: csv.encode("utf-8-sig"),
+    "UTF-16": lambda csv: csv.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 big-endian": lambda csv: ("\ufeff" + csv).encode("utf-16-be"),
+    "UTF-16 without a mark": lambda csv: csv.encode("utf-16-le"),
+    "Windows-1252": lambda csv: csv.encode("cp1252"),
+    "gzip": lambda csv: gzip.compress(csv.encode()),
+    "all at once": lambda csv: gzip.compress(
+        ("Prüfstand\n\n" + decimal_commas(csv)).replace("\n", "\r\n").encode("cp1252")
+    ),
+    "title rows": lambda csv: "Bench log\nOperator,Ann\nRate,1\nSaved,2024-03-15\n\n" + csv,
+    "padded title rows": lambda csv: "Bench log,,,,,\n,,,,,\n" + csv,
+    "group names": lambda csv: "When,Shaft,Shaft,Head,ESC,Other\n" + csv,
+    "Excel's hint": lambda csv: "sep=;\n" + semicolons(csv),
+    "units row": lambda csv: (
+        "Timestamp,RPM,Torque,CHT 1,Pulse,Notes\n,rpm,N·m,°F,µs,\n" + csv.partition("\n")[2]
+    ),
+    "header over two lines": lambda csv: csv.replace("Torque (N·m)", '"Torque\n(N·m)"'),
+    "empty rows": lambda csv: csv.replace(",\n", ",\n\n,,,,,\n   \n"),
+    "comments": lambda csv: "# by Ann, 2024\n" + csv + "# ends, at 3\n",
+    "header repeated": lambda csv: csv + csv.partition("\n")[0] + "\n",
+    "totals": lambda csv: csv + "Total,7200,7.8,204,4500.5,\n",
+    "newest first": lambda csv: "\n".join([csv.split("\n")[0], *csv.splitlines()[:0:-1]]),
+    "ISO with an offset": dates(r"2024-03-15T03:30:0\1+05:30"),
+    "day first": dates(r"14/03/2024 22:00:0\1"),
+    "month first": dates(r"3/14/24 10:00:0\1 PM"),
+    "dotted": dates(r"14.03.2024 22:00:0\1"),
+    "month name": dates(r"14-Mar-2024 22:00:0\1"),
+    "Unix seconds": dates(r"171045360\1"),
+    "Unix milliseconds": dates(r"171045360\g<1>000"),
+    "spreadsheet days": dates(lambda found: f"{45365 + (79200 + int(found[1])) / 86400:.10f}"),
+    "date apart": lambda csv: csv.replace("Timestamp", "Date,Time").replace("14 22", "14,22"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_run_saved_in_any_way_has_the_same_values(read, way):
+    log, clean = read(WAYS[way](CLEAN)), read(CLEAN, "clean.csv")
+    assert log.started_at == "2024-03-14T22:00:00+00:00"
+    assert log.records.time.tolist() == [0, 1, 3]
+    values = {name: column.tolist() for name, column in log.records.values.items()}
+    assert values == {
+        "rpm": [1200, 2400, 3600],
+        "torque": pytest.approx([10, 20, 50], rel=1e-15),
+        "cht_1": [-40, 0, 100],
+        "pulse": [1000.25, 1500.5, 1999.75],
+    }
+    assert values["torque"] == clean.records.values["torque"].tolist()
+    assert log.events == [(0, "note", "début")]
+
+
+@pytest.mark.parametrize(
+    ("csv", "named", "options", "time", "started"),
+    [
+        ("rpm\n5\n6\n", "--rate", {"rate_hz": 4}, [0, 0.25], None),
+        ("tick,rpm\n0,5\n500,6\n", "--time", {"time": "tick:ms"}, [0, 0.5], None),
+        ("time,rpm\n1:30,5\n1:31,6\n", "time:min", {"time": "time:min"}, [0, 60], None),
+        ("time,rpm\n1:30,5\n1:31,6\n", "time:s", {"time": "time:s"}, [0, 1], None),
+        ("date,rpm\n2024-03-14,5\n2024-03-14,6\n", "--rate", {"rate_hz": 1}, [0, 1], "2024-03-14"),
+        ("time;rpm\n1,000;5\n2,500;6\n", "--decimal", {"decimal": ","}, [0, 1.5], None),
+        ("time;rpm\n1.000;5\n2.500;6\n", "--decimal", {"decimal": ","}, [0, 1500], None),
+        (
+            "time,rpm\n01/02/2024 10:00:00,5\n01/02/2024 10:00:01,6\n",
+            "--date-order",
+            {"date_order": "dmy"},
+            [0, 1],
+            "2024-02-01",
+        ),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(
+    read, csv, named, options, time, started
+):
+    with pytest.raises(InputError, match=named):
+        read(csv)
+    log = read(csv, **options)
+    assert log.records.time.tolist() == time
+    assert (log.started_at and log.started_at[:10]) == started
+
+
+def test_passing_midnight_settles_the_order_of_a_date(read):
+    log = read("time,rpm\n01/02/2024 23:59:59,5\n02/02/2024 00:00:01,6\n")
+    assert (log.started_at, log.records.time[-1]) == ("2024-02-01T23:59:59+00:00", 2)
+    assert read("time,rpm\n23:59:59.5,5\n00:00:01.0,6\n").records.time.tolist() == [0, 1.5]
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20),
+    st.sampled_from(["{!r}", "{:.3f}", "{:.6e}", "{:.12g}", "{:.20f}"]),
+    st.sampled_from([str, decimal_commas]),
+)
+def test_no_value_is_changed(tmp_path_factory, numbers, form, way):
+    numerals = [form.format(number) for number in numbers]
+    path = tmp_path_factory.getbasetemp() / "exact.csv"
+    path.write_text(way("time,x\n" + "".join(f"{i}.5,{x}\n" for i, x in enumerate(numerals))))
+    expected = [float(numeral) for numeral in numerals]
+    if np.isfinite(expected).all():
+        assert read_file(path).records.values["x"].tolist() == expected
+
+
+@pytest.mark.parametrize("has_arrow", [True, False])
+@pytest.mark.parametrize("way", [str, decimal_commas])
+def test_a_log_of_many_blocks_is_exact_with_either_parser(read, monkeypatch, has_arrow, way):
+    monkeypatch.setattr(text, "BLOCK_CHARS", 5000)
+    monkeypatch.setattr(table, "_ARROW_WORTH_BYTES", 0)
+    monkeypatch.setattr(table, "_HAS_ARROW", has_arrow)
+    values = np.random.default_rng(1).normal(0, 100, 1000).tolist()
+    notes = {row: f"row {row}\nwent on" for row in range(0, 1000, 7)}
+    cells = {row: f'"{note}"' for row, note in notes.items()}
+    rows = (f"{row},{value},{cells.get(row, '')}\n" for row, value in enumerate(values))
+    log = read(way("time,x,note\n" + "".join(rows)))
+    assert log.records.values["x"].tolist() == values
+    assert {event.time: event.text for event in log.events} == notes
+
+
+@given(st.text('0123456789,;.:-/" \t\n\r#eE(x', max_size=60), st.integers(0, len(CLEAN)))
+def test_a_mangled_file_is_read_or_refused_and_never_crashes(tmp_path_factory, noise, place):
+    path = tmp_path_factory.getbasetemp() / "mangled.csv"
+    path.write_bytes((CLEAN[:place] + noise + CLEAN[place:]).encode())
+    try:
+        records = read_file(path).records
+    except InputError:
+        return
+    assert (np.diff(records.time) >= 0).all()
+    assert {len(values) for values in records.values.values()} == {len(records.time)}
