@@ -105,6 +105,15 @@ class Bench(ModbusSections, SensorSections, SafetySections):
             for name, channel in channels.items()
         )
 
+    def scaling(self, name: str) -> str:
+        """How the file scales a channel. A tare or a calibration holds only while this does."""
+        registers = (register for device in self.modbus for register in device.channels)
+        tables: dict[str, Section] = {each.name: each for each in registers}
+        tables |= {each.name: each for each in self.sysfs}
+        if name in tables:
+            return tables[name].model_dump_json(include={"scale", "offset", "calibration", "units"})
+        return str(self.power.shunt_ohm) if self.power and name == "current" else ""
+
     @property
     def trigger(self) -> Trigger | None:
         """None where nothing shows whether the unit turns, so all is recorded while it is armed."""

@@ -1,13 +1,13 @@
 """Reading a TOML file that a person wrote: a bench file, a profile or a scenario."""
 
-import difflib
 import math
+import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -15,7 +15,7 @@ from daq.errors import InputError
 from daq.text import printable
 
 MAX_BYTES = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_32", "cp1252"]
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -40,11 +40,21 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 MB. Is it the right file?")
+    return _decoded(content, path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(content: bytes, path: Path) -> str:
+    # TOML's own encoding needs no guess, and the daemon would carry the guesser's 3 MB for weeks.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    from charset_normalizer import from_bytes
+
     # No threshold: comments may be as odd as they like.
     match = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    return str(match)
 
 
 def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
@@ -52,7 +62,7 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
     try:
         stated = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file_name} is not valid TOML: {error}.") from error
+        raise InputError(f"{file_name} is not valid TOML: {_quoted(error, text)}") from error
     try:
         valid = model.model_validate(stated)
     except ValidationError as error:
@@ -69,6 +79,13 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
             f"{file_name}: {place.lstrip(', ')}: should be a number, not true or false."
         )
     return valid
+
+
+def _quoted(error: Exception, text: str) -> str:
+    """With the line at fault, which shows up a no-break space or a curly quote."""
+    at = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
+    return printable(f"{error!s:.200}: {line:.100}" if line else f"{error!s:.200}.")
 
 
 def _truths_taken_for_numbers(stated: Any, valid: Any, place: str = "") -> Iterator[str]:
@@ -102,6 +119,8 @@ def _reason(fault: ErrorDetails, model: type[BaseModel]) -> str:
     if fault["type"] == "missing":
         return "this key is required"
     if fault["type"] in _UNKNOWN_KEY:
+        import difflib
+
         schema = model.model_json_schema()
         tables = [schema, *schema.get("$defs", {}).values()]
         keys = {key for table in tables for key in table.get("properties", ())}

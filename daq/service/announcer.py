@@ -41,7 +41,7 @@ class Courier:
     def _run(self) -> None:
         while self._entries or not self._stopping:
             if entries := [self._entries.popleft() for _ in range(len(self._entries))]:
-                with suppress(OSError):  # a terminal that has gone away stops nothing
+                with suppress(OSError, UnicodeError):  # a terminal that has gone away stops nothing
                     self._deliver(entries)
             else:
                 self._bell.wait(None)

@@ -136,9 +136,7 @@ class Client:
                 with connection.makefile("rb") as replies:
                     reply: dict[str, Any] = json.loads(replies.readline())
         except PermissionError as error:
-            raise DeviceError(
-                f"{path} is not open to you. Join the group that owns it, and log in again."
-            ) from error
+            raise _not_open(path) from error
         except (OSError, ValueError) as error:
             raise DeviceError(
                 f"The daemon of bench {path.stem} does not answer. See whether it is running."
@@ -150,6 +148,9 @@ class Client:
         if self._bench in benches:
             return benches[self._bench]
         if not benches:
+            for folder in runtime_folders():
+                if os.access(folder, os.F_OK) and not os.access(folder, os.R_OK | os.X_OK):
+                    raise _not_open(folder)
             raise DeviceError("No daemon is running. Start one with `daq serve BENCH.toml`.")
         if self._bench is None and len(benches) == 1:
             return next(iter(benches.values()))
@@ -166,6 +167,10 @@ def checked_reply(reply: dict[str, Any]) -> dict[str, Any]:
 def socket_address(folder_descriptor: int, name: str) -> str:
     """A socket's address may have 107 bytes, so it is reached through its open folder."""
     return f"/proc/self/fd/{folder_descriptor}/{name}"
+
+
+def _not_open(path: Path) -> DeviceError:
+    return DeviceError(f"{path} is not open to you. Join the group that owns it, and log in again.")
 
 
 def _connect(path: Path, timeout_s: float = TIMEOUT_S) -> socket.socket:

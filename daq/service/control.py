@@ -26,10 +26,15 @@ Handler = Callable[[str, Mapping[str, Any]], Mapping[str, Any]]
 def claim_name(bench: str, stack: ExitStack) -> None:
     """Be the only daemon of that name until `stack` closes."""
     folder = runtime_folders()[0]
-    folder.mkdir(mode=0o750, parents=True, exist_ok=True)
     path = folder / f"{bench}.lock"
-    if not path.exists():
+    try:
+        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
         path.touch(0o640)
+    except OSError as error:
+        raise StoreError(
+            f"{folder} cannot hold the control socket: {error.strerror}. "
+            "Name another folder in PROPBENCH_RUNTIME."
+        ) from error
     refusal = (
         f"A daemon already serves a bench named {bench}. See `daq status`, "
         "or give this bench a `name` of its own under [bench]."

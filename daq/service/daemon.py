@@ -85,6 +85,7 @@ class Daemon:
                 journal_lock = self._lock_journal(running)
             feeder = self._start_storing(sampler, leftovers, journal_lock, running)
             self._start_sampling(sampler, buses, devices)
+            self._greet(sampler, leftovers)
 
             def status() -> Status:
                 return snapshot(sampler, buses, self._root, feeder.status(), self._began_s)
@@ -169,10 +170,15 @@ class Daemon:
         for bus in buses:
             bus.start()
             stack.callback(bus.stop)
+
+    def _greet(self, sampler: Sampler, leftovers: Leftovers) -> None:
         with sampler.lock:
             sampler.notify("daemon", f"serving {self._bench.name} into {self._root}")
             for name in sampler.calibration.lines:
                 sampler.notify("daemon", f"calibration: {sampler.calibration.describe(name)}")
+            for name in leftovers.rescaled:
+                text = f"the bench file now scales {name} differently: tare or calibrate it again"
+                sampler.notify("calibration", text, alarm=True)
             if reason := sampler.supervisor.cut_reason:
                 sampler.notify("daemon", f"still cut ({reason}) until `daq reset`")
             if sampler.runs.unit is None:
@@ -215,7 +221,8 @@ class Daemon:
             sampler.notify("daemon", "stopped")
         is_stored = feeder.flush(_LAST_WRITE_S)
         disk = feeder.status()
-        sealing.finish()
+        if not self._leaves_run_open:  # a restart waits for no long sealing, but does it again
+            sealing.finish()
         if is_stored:
             feeder.flush(_LAST_WORDS_S)
         feeder.stop(_LAST_WORDS_S)

@@ -137,7 +137,11 @@ class Feeder:
     def _exchange(self, batch: Batch) -> Receipt:
         try:
             writer = self._writer = self._writer or start_helper(
-                "writer", self._root, self._sampler.bench.name, keep=[self._journal_lock]
+                "writer",
+                self._root,
+                self._sampler.bench.name,
+                self._journal_lock,
+                keep=[self._journal_lock],
             )
             assert writer.stdin and writer.stdout
             pickle.dump(batch, writer.stdin)

@@ -28,10 +28,10 @@ class Outbox:
     def has_news(self, run_id: str) -> bool:
         return bool(self._parts) and self._parts[-1].run_id == run_id
 
-    def part(self, run_id: str, channels: int) -> RunPart:
+    def part(self, run_id: str, identity: dict[str, Any]) -> RunPart:
         """Where that run's additions go until the next `take_parts`."""
         if not self.has_news(run_id):
-            self._parts.append(RunPart(run_id, channels))
+            self._parts.append(RunPart(run_id, identity))
             self._next_row = -1
         return self._parts[-1]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from daq.bench.model import Bench
 from daq.errors import StoreError
+from daq.recorder.calibration import Lines
 from daq.recorder.rows import BoxStamp, Row, missed
 from daq.recorder.runs import RESUME_GAP_S, Checkpoint
 from daq.service.journal import CURSOR, STATE, Journal
@@ -24,13 +25,18 @@ class Unfinished(NamedTuple):
 
 @dataclass
 class Leftovers:
-    """`unit` is the one to arm. `run` may go on, and the spools in `to_seal` will not."""
+    """`unit` is the one to arm. `run` may go on, and the spools in `to_seal` will not.
+
+    The `rescaled` channels have lost their calibration to a change of the bench file.
+    """
 
     state: dict[str, Any]
     unit: str | None
     last_run_id: str = ""
     cursor: Cursor | None = None
     run: Unfinished | None = None
+    calibration: Lines = field(default_factory=dict)
+    rescaled: list[str] = field(default_factory=list)
     to_seal: list[Path] = field(default_factory=list)
 
 
@@ -45,6 +51,11 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
     journal = Journal(root, bench.name)
     state, saved = journal.load(STATE), journal.load(CURSOR)
     found = Leftovers(state, unit or state.get("unit"))
+    for name, line in state.get("calibration", {}).items():
+        if state["scaling"][name] == bench.scaling(name):
+            found.calibration[name] = line
+        else:
+            found.rescaled.append(name)
     spools = _own_spools(root, bench.name, found)
     if _same_unit(saved.get("unit"), found.unit):
         found.last_run_id, cursor = saved["after"], saved["cursor"]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 _CURSOR_EVERY_S = 60.0
+# The unit's age runs on through a gap up to this long.
+_COUNTED_GAP_S = 10.0
 _RECENT_EVENTS = 200
 _RECENT_RAW = 1_000
 
@@ -56,8 +58,7 @@ class RunKeeper:
     ) -> None:
         self._bench, self._calibration, self._clock = bench, calibration, clock
         self._outbox, self._notify = outbox, notify
-        self._width = len(bench.channels)
-        self._pack = row_format(self._width).pack
+        self._pack = row_format(len(bench.channels)).pack
         self.recorder = Recorder([channel.name for channel in bench.channels], bench.trigger, self)
         self.unit: str | None = None
         self.last_run_id = ""
@@ -98,7 +99,6 @@ class RunKeeper:
             calibration=dumps(lines),
         )
         self._run = _OpenRun({**header_facts(header, absent), "bench": bench.name}, first.host_s)
-        self._part().facts.update(self._run.facts)
         # What led up to the trigger, such as the throttle command, belongs to the run too.
         for host_s, type, text in self._recent_events:
             if host_s >= first.host_s:
@@ -118,12 +118,12 @@ class RunKeeper:
         run.records, run.last_time_s, run.last_packed = index + 1, time_s, packed
 
     def gap(self, records: int, seconds: float) -> None:
-        self._notify(
-            "gap",
-            f"{records} records are missing, over {seconds:.1f} s. If the unit ran for long "
-            "meanwhile, enter those hours in its ledger",
-            False,
-        )
+        assert self._run
+        until_s = self._run.last_time_s
+        text = f"{records} records are missing in the {seconds:.1f} s before {until_s:.1f} s"
+        if seconds > _COUNTED_GAP_S:
+            text += ". If the unit ran meanwhile, enter that time with `daq unit hours`"
+        self._notify("gap", text, False)
 
     def resumed(self) -> None:
         self._notify("resume", f"run {self.run_id} goes on after the daemon's restart", False)
@@ -137,7 +137,11 @@ class RunKeeper:
         part.records = records
         part.facts.update(end_reason=reason, cursor=self.recorder.cursor())
         self._run = None
-        self._notify("end", f"run {self.run_id} ended ({reason}): {run.records} records", False)
+        self._notify(
+            "end",
+            f"run {self.run_id} ended ({reason}): {run.records} records",
+            reason == "interrupted",
+        )
         self.last_run_id, self.run_id = self.run_id, ""
 
     def event(self, host_s: float, type: str, text: str) -> None:
@@ -200,4 +204,5 @@ class RunKeeper:
         )
 
     def _part(self) -> RunPart:
-        return self._outbox.part(self.run_id, self._width)
+        assert self._run
+        return self._outbox.part(self.run_id, self._run.facts)

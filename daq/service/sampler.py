@@ -56,7 +56,7 @@ class Sampler:
         self.live: dict[Names, Live] = {}
         self.alarms: dict[str, str] = {}
         self.closing = False
-        self.calibration = Calibration(leftovers.state.get("calibration", {}))
+        self.calibration = Calibration(leftovers.calibration)
         self.runs = RunKeeper(bench, self.calibration, clock, self.outbox, self.notify)
         self._safety_state = leftovers.state.get("safety")
         self.supervisor = Supervisor(_rules(bench, hardware), time.monotonic(), self._safety_state)
@@ -190,6 +190,7 @@ class Sampler:
             "unit": self.runs.unit,
             "safety": self._safety_state,
             "calibration": self.calibration.lines,
+            "scaling": {name: self.bench.scaling(name) for name in self.calibration.lines},
         }
         self.outbox_bell.ring()
 

@@ -47,7 +47,9 @@ def main() -> None:
         reply = {"error": type(error).__name__, "message": str(error)}
     except (OSError, RuntimeError) as error:
         code = getattr(error, "errno", None)
-        reply = {"error": "StoreError", "message": os.strerror(code) if code else str(error)}
+        place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        reason = os.strerror(code) if code else str(error)
+        reply = {"error": "StoreError", "message": f"{place}{reason}."}
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), json.dumps(reply).encode())
     os._exit(0)  # after a failed write, HDF5 can crash while it tidies up

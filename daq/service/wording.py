@@ -46,7 +46,7 @@ def cut_text(status: Status) -> str:
     if not (reason := status["safety"]["cut"]):
         return ""
     unconfirmed = "" if status["cut_confirmed"] else " (not yet confirmed by the bench)"
-    return f"Cut{unconfirmed}: {reason}"
+    return f"Cut{unconfirmed}: {reason.removeprefix('cut ')}"
 
 
 def alarms(status: Status) -> list[Notice]:

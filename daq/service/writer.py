@@ -12,25 +12,31 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from daq.files import make_folder
 from daq.service.batch import Batch, Receipt
 from daq.service.journal import CURSOR, RESERVE_BYTES, STATE, Journal
 from daq.store.spool import RunPart, spool_path
-from daq.store.spool_writer import SpoolWriter
+from daq.store.spool_writer import SpoolWriter, drop_empty
 
 # Records leave this much free, so that they never use up the journal's released reserve.
 _FLOOR_BYTES = 2 * RESERVE_BYTES
 
 
 class Writer:
-    def __init__(self, root: Path, bench: str) -> None:
+    """`device` is the number of the disk that the store was on at launch."""
+
+    def __init__(self, root: Path, bench: str, device: int) -> None:
         self._root, self._journal = root, Journal(root, bench)
         self._spools: dict[str, SpoolWriter] = {}
         self._has_reserve = False
+        self._device = device
+        drop_empty(root)
 
     def write(self, batch: Batch) -> Receipt:
         journal_problem = runs_problem = ""
         free_bytes = None
         try:
+            self._replace_missing_store()
             self._write_journal(batch)
         except OSError as error:
             journal_problem = _reason(error)
@@ -44,6 +50,15 @@ class Writer:
         except (OSError, sqlite3.Error) as error:
             runs_problem = _reason(error)
         return Receipt(journal_problem, runs_problem, free_bytes)
+
+    def _replace_missing_store(self) -> None:
+        """Begin again where the store was moved or deleted, but wait for a disk that is gone."""
+        folder = self._journal.folder
+        if not folder.exists():
+            while self._spools:
+                self._spools.popitem()[1].close()
+            if next(each for each in folder.parents if each.exists()).stat().st_dev == self._device:
+                make_folder(folder)
 
     def _write_journal(self, batch: Batch) -> None:
         if batch.state is not None:
@@ -65,7 +80,7 @@ class Writer:
 
     def _write_part(self, part: RunPart) -> None:
         spool = self._spools.pop(part.run_id, None) or SpoolWriter(
-            spool_path(self._root, part.run_id), part.channels
+            spool_path(self._root, part.run_id), len(part.identity["header"]["channels"])
         )
         try:
             spool.write(part)
@@ -86,7 +101,7 @@ def main() -> None:
     # The sampler says when to stop, by closing the pipe after its last batch.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    writer = Writer(Path(sys.argv[1]), sys.argv[2])
+    writer = Writer(Path(sys.argv[1]), sys.argv[2], os.fstat(int(sys.argv[3])).st_dev)
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
             receipt = writer.write(pickle.load(sys.stdin.buffer))

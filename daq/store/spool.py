@@ -21,13 +21,14 @@ SUFFIX = ".spool"
 class RunPart:
     """What is added to one run in one transaction. Its `token` lets it be sent twice.
 
+    `identity` holds the facts that a new spool begins with, and `facts` those that have changed.
     A block is its first row's number and the packed rows. Rows that were skipped are filled in as
     missed, and rows that come again complete those that stood in for them. `raw` holds a stream's
     name, the time that is zero in the run, and its samples. `records` cuts the run to that length.
     """
 
-    def __init__(self, run_id: str, channels: int) -> None:
-        self.run_id, self.channels = run_id, channels
+    def __init__(self, run_id: str, identity: dict[str, Any]) -> None:
+        self.run_id, self.identity = run_id, identity
         self.token = os.urandom(8).hex()
         self.facts: dict[str, Any] = {}
         self.blocks: list[tuple[int, bytearray]] = []

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from daq.files import PARTIAL_SUFFIX, sync_folder
+from daq.files import PARTIAL_SUFFIX
 from daq.store.records import Records
 from daq.store.run_writer import CHUNK_RECORDS, write_run
 from daq.store.spool import lock_path, stated_facts
 from daq.store.spool_reader import INTERRUPTED, RUNNING, SpoolView, open_spool
+from daq.store.spool_writer import drop
 
 # A wide run is written in halves or quarters of a chunk, which is slower and bounds the memory.
 _BATCH_BYTES = 3 << 20
@@ -35,11 +36,7 @@ def seal(path: Path) -> Path | None:
     with lock_path(path).open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         sealed = _store(path.parent.parent, path) if stated_facts(path) else None
-        # The database goes first: without its log it would pass for a shorter run.
-        path.unlink(missing_ok=True)
-        sync_folder(path.parent)
-        for leftover in path.parent.glob(f"{path.stem}.*"):
-            leftover.unlink(missing_ok=True)
+        drop(path)
     return sealed
 
 

@@ -5,12 +5,13 @@ import json
 import math
 import sqlite3
 import struct
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from daq.channels import Quality
+from daq.errors import StoreError
 from daq.files import make_folder, sync_folder
-from daq.store.spool import RunPart, lock_path, read_facts, row_format
+from daq.store.spool import FOLDER, SUFFIX, RunPart, lock_path, read_facts, row_format, stated_facts
 
 _TABLES = (
     "facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -62,9 +63,10 @@ class SpoolWriter:
                 database.executemany("INSERT INTO events VALUES (?, ?, ?)", part.events)
             if part.raw:
                 database.executemany("INSERT INTO raw VALUES (?, ?, ?)", part.raw)
-            facts = {**part.facts, "token": part.token}
+            facts = {**({} if self._token else part.identity), **part.facts, "token": part.token}
             database.executemany(
-                "INSERT INTO facts VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+                "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET value = excluded.value",
                 [(name, json.dumps(value)) for name, value in facts.items()],
             )
         self._token = part.token
@@ -118,3 +120,22 @@ class SpoolWriter:
             self._database.execute(
                 "UPDATE blocks SET rows = ? WHERE first_row = ?", [block, block_row]
             )
+
+
+def drop(path: Path) -> None:
+    """Remove a spool whose lock is held."""
+    # The database goes first: without its log it would pass for a shorter run.
+    path.unlink(missing_ok=True)
+    sync_folder(path.parent)
+    for leftover in (f"{path}-wal", f"{path}-shm", f"{path}-journal", lock_path(path)):
+        Path(leftover).unlink(missing_ok=True)
+
+
+def drop_empty(root: Path) -> None:
+    """Remove what a crash left of spools that had no commit yet, or were half removed."""
+    for lock_file in (root / FOLDER).glob(lock_path(Path("*")).name):
+        path = lock_file.with_suffix(SUFFIX)
+        with suppress(OSError, StoreError), lock_file.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not stated_facts(path):
+                drop(path)

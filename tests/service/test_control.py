@@ -89,7 +89,8 @@ def test_tare_and_calibration_outlast_a_restart_and_are_stored_with_the_run(daem
 
 def test_a_hanging_alarm_command_gets_its_text_and_holds_nothing_up(daemon, box, tmp_path):
     told, release = tmp_path / "told", tmp_path / "release"
-    command = f'echo "$PROPBENCH_UNIT $PROPBENCH_ALARM" >{told}; until [ -e {release} ]; do sleep .1; done'
+    command = f'echo "$PROPBENCH_UNIT $PROPBENCH_ALARM" >{told}; '
+    command += f"until [ -e {release} ]; do sleep 0.1; done"
     text = daemon.bench.read_text().replace("[bench]", f"[bench]\non_alarm = '{command}'")
     daemon.bench.write_text(
         text + '[[limit]]\nchannel = "cht_1"\nwarn_above = 200\ncut_above = 230'

@@ -2,10 +2,11 @@ import time
 
 import pytest
 
+from daq.bench.model import load_bench
 from daq.recorder.runs import RESUME_GAP_S
 from daq.service.journal import Journal
 from daq.service.outbox import Outbox
-from daq.service.recovery import restore_checkpoint
+from daq.service.recovery import find_leftovers, restore_checkpoint
 from daq.service.wall_clock import WallClock
 
 
@@ -23,7 +24,7 @@ def test_the_log_survives_a_torn_line_and_counts_a_resent_entry_once(tmp_path):
 
 def test_a_full_outbox_drops_raw_samples_first_and_keeps_its_events():
     outbox = Outbox(limit_bytes=10_000)
-    part = outbox.part("run", 1)
+    part = outbox.part("run", {})
     for index in range(1000):
         outbox.add_row(part, index, bytes(20))
         outbox.add_raw(part, "edges", 0, bytes(300))
@@ -39,3 +40,21 @@ def test_after_a_reboot_a_clock_that_is_behind_cannot_make_a_gap_look_short(seem
     fact = [5, 5.0, 9.0, None, None, False, "another boot", time.time() - seems_ago_s]
     point = restore_checkpoint(fact, 1, WallClock())
     assert time.monotonic() - point.last.host_s > RESUME_GAP_S
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"), [("address = 7", True), ("scale = 2, address = 0", False)]
+)
+def test_a_tare_holds_only_while_the_bench_file_scales_its_channel_alike(tmp_path, change, is_kept):
+    def bench(keys):
+        channel = f'{{name = "thrust", table = "input", type = "i16", {keys}}}'
+        text = f'bench.kind = "motor"\nmodbus = [{{port = "p", channels = [{channel}]}}]'
+        (tmp_path / "bench.toml").write_text(text)
+        return load_bench(tmp_path / "bench.toml")
+
+    journal, lines = Journal(tmp_path, "bench"), {"thrust": {"gain": 1, "offset": -3}}
+    journal.folder.mkdir(parents=True)
+    scaling = {"thrust": bench("address = 0").scaling("thrust")}
+    journal.save("state", {"calibration": lines, "scaling": scaling})
+    found = find_leftovers(tmp_path, bench(change), None, WallClock())
+    assert (found.calibration, found.rescaled) == ((lines, []) if is_kept else ({}, ["thrust"]))

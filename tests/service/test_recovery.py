@@ -107,6 +107,15 @@ def test_failing_writes_raise_an_alarm_and_a_new_writer_loses_nothing(daemon, bo
     assert finish(daemon, box).is_clean
 
 
+def test_recording_goes_on_in_a_new_store_when_the_old_one_is_moved_away(daemon, box):
+    record_some(daemon, box)
+    daemon.root.rename(daemon.root.with_name("archive"))
+    wait_for(daemon.runs)
+    audit = finish(daemon, box)
+    [kept] = Store(daemon.root.with_name("archive")).runs("E1")
+    assert (audit.records_lost, audit.records_wrong) == (kept.records, 0)
+
+
 def test_seal_stores_an_abandoned_run_and_leaves_a_running_one(daemon, box, run_program):
     record_some(daemon, box)
     assert "Sealed 0 runs" in run_program("daq", "seal").stdout

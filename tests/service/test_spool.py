@@ -19,7 +19,7 @@ from daq.store.header import RunHeader
 from daq.store.spool import RunPart, row_format, spool_path
 from daq.store.spool_header import header_facts
 from daq.store.spool_sealer import seal
-from daq.store.spool_writer import SpoolWriter
+from daq.store.spool_writer import SpoolWriter, drop_empty
 
 HEADER = RunHeader(
     run_id="r1",
@@ -36,8 +36,8 @@ FACTS = header_facts(HEADER, absent=[])
 
 def part(rows, values=lambda row: (1000.0 + row, row / 4), **more):
     """A part with one block for each row."""
-    made = RunPart("r1", 2)
-    made.facts = {**FACTS, "checkpoint": [max(rows)], **more.pop("facts", {})}
+    made = RunPart("r1", FACTS)
+    made.facts = {"checkpoint": [max(rows)], **more.pop("facts", {})}
     vars(made).update(more)
     for row in rows:
         flags = bytes(map(math.isnan, values(row)))
@@ -149,6 +149,14 @@ seal(pathlib.Path({str(path)!r}))
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [sealed]
     with h5py.File(sealed) as file:
         assert file["channels/rpm"][:].tolist() == list(range(1000, 1020))
+
+
+def test_only_spools_with_neither_a_commit_nor_a_writer_are_tidied_away(tmp_path):
+    write(tmp_path, part([0]))
+    SpoolWriter(spool_path(tmp_path, "dead"), 2).close()
+    with closing(SpoolWriter(spool_path(tmp_path, "new"), 2)):
+        drop_empty(tmp_path)
+        assert {each.stem for each in (tmp_path / ".spool").iterdir()} == {"r1", "new"}
 
 
 def test_a_damaged_spool_is_named_and_never_dropped(tmp_path):

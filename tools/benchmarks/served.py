@@ -92,7 +92,9 @@ class Served:
     def end(self, number: int = signal.SIGINT, *, whole_family: bool = False) -> int:
         assert self.process
         self.send(number, whole_family=whole_family)
-        return int(self.process.wait(300))
+        status = self.process.wait(300)
+        assert status is not None
+        return status
 
     def records_so_far(self) -> int:
         run = self.client.status()["run"]
