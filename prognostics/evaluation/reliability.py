@@ -50,18 +50,20 @@ def survival_tables(prospects: Prospects, schedule: Schedule, life_unit: str) ->
             "ranking",
             "Which unit fails first",
             f"Each unseen unit is ranked every {number(schedule.spacing)} {life_unit}. A C-index "
-            "of 0.5 is chance. Kaplan–Meier is the baseline, which knows only age.",
+            "of 0.5 is chance. Kaplan–Meier is the baseline, which knows only age. The health "
+            "index and Cox rank by health alone.",
         ),
         chances: Table(
             "missions",
             f"Chance of finishing {span}",
             "A lower Brier score is better, and IBS is its mean over all shorter missions. The "
-            "health index and Cox rank units, and give no probability.",
+            "health index and Cox give no probability.",
         ),
         calibration: Table(
             "calibration",
             "Calibration of mission chances",
-            f"Forecasts of finishing {span}, beside the share that finished (Kaplan–Meier).",
+            f"Forecasts of finishing {span}, beside the share that finished, from "
+            f"{landmarks.failures(mission)} failures.",
         ),
         shuffled: Table(
             "permutation",

@@ -104,6 +104,8 @@ def _shown(column: str, cell: Cell) -> str:
 
 
 def _ends(column: str, cell: Cell) -> str:
-    if isinstance(cell, Measured) and cell.low < cell.high:
-        return f"{_shown(column, cell.low)} to {_shown(column, cell.high)}"
-    return ""
+    if not isinstance(cell, Measured):
+        return ""
+    low, high = _shown(column, cell.low), _shown(column, cell.high)
+    # Resamples that all agree, as when every unit is covered, show no true precision.
+    return "" if low == high else f"{low} to {high}"

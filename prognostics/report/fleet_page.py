@@ -54,7 +54,10 @@ def write_report(
         lives, mission, rul_cap, blend.calibration.typical_life if blend else None
     )
 
-    histories = {life.unit: store.history(life.unit) for life in lives}
+    # A unit that has never run has no life in the fleet, and must not pass for a sound one.
+    units = [life.unit for life in lives] if unit_type else store.units()
+    left_out = set(map(str.lower, exclude))
+    histories = {unit: store.history(unit) for unit in units if unit.lower() not in left_out}
     alive = [unit for unit, history in histories.items() if history.state == "running"]
     answers = answer_fleet(
         predictor, present_lives(store, alive) if alive else [], schedule.mission

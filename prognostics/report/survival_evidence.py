@@ -33,6 +33,8 @@ from prognostics.survival.regressions import Cox
 
 _TITLE = "How long these units last"
 _HEALTH_STEP = 0.1
+_HELD_OUT = "Every forecast below comes from models that were fitted without that unit."
+_OWN_CALIBRATION = " The trained model's chances, though, were calibrated on its training units."
 
 
 def survival_section(fleet: Cohort, schedule: Schedule, unseen: Unseen | None) -> Section:
@@ -58,6 +60,7 @@ def survival_section(fleet: Cohort, schedule: Schedule, unseen: Unseen | None) -
         return section
     section.items.append(_availability(lifetimes, curve, weibull, schedule, life_unit))
     section.items.append(_hazard_ratios(fleet))
+    section.items.append(_HELD_OUT + _OWN_CALIBRATION * bool(unseen))
     section.items.extend(_forecasts(fleet, lives, schedule, unseen))
     return section
 

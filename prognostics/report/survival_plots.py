@@ -20,22 +20,24 @@ def survival_curves(
     survival.fill_between(
         curve.age, curve.low, curve.high, step="post", color=BLUE, alpha=0.16, lw=0
     )
-    survival.step(curve.age, curve.level, where="post", color=BLUE, label=KAPLAN_MEIER)
+    survival.step(curve.age, curve.level, where="post", color=BLUE)
     censored = lives.end[~lives.failed]
     survival.plot(censored, curve.survival(censored), "|", color=INK, ms=6, mew=0.8)
     survival.set(title="Survival S(t)", ylim=(0, 1.03))
     survival.yaxis.set_major_formatter(PercentFormatter(1))
-    cumulative.step(curve.age, curve.cumulative_hazard(curve.age), where="post", color=BLUE)
+    cumulative.step(
+        curve.age, curve.cumulative_hazard(curve.age), where="post", color=BLUE, label=KAPLAN_MEIER
+    )
     cumulative.set(title="Cumulative hazard H(t)")
     if weibull:
         age = np.linspace(0, curve.age[-1], 101)[1:]
-        survival.plot(age, weibull.survival(age), color=ORANGE, label="Weibull")
-        cumulative.plot(age, weibull.cumulative_hazard(age), color=ORANGE)
+        survival.plot(age, weibull.survival(age), color=ORANGE)
+        cumulative.plot(age, weibull.cumulative_hazard(age), color=ORANGE, label="Weibull")
         hazard[0].plot(age, weibull.hazard(age), color=ORANGE)
         hazard[0].set(title=f"Hazard h(t), per {life_unit[:-1]}", ylim=(0, None))
     for panel in axes:
         panel.set(xlabel=f"age, {life_unit}", xlim=(0, None))
-    survival.legend(loc="lower left")
+    cumulative.legend(loc="upper left")
     note = (
         f"Lives: {len(lives)}. Failures: {lives.failed.sum()}. The band is a 95% interval, and a "
         "tick is a life that has not ended in wear-out."

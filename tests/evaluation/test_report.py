@@ -78,7 +78,10 @@ def test_a_training_unit_is_drawn_from_the_models_that_held_it_out(fleet, predic
 def test_without_a_failure_health_decides(add_units, tmp_path):
     store = add_units(Store(tmp_path / "runs"), "OLD", [120], seen=0.99)
     add_units(store, "NEW", [200, 210], seen=0.4)
+    write_entry(store.root, "SPARE", Entry(action="hours", hours=50))
     decision = write_report(store, None, tmp_path / "report.html")
+    verdicts = {answer.unit: decision.verdict(answer).word for answer in decision.answers}
+    assert (verdicts["NEW1"], verdicts["SPARE"]) == ("Healthy", "No answer")
     assert decision.headline == "Inspect unit OLD1: health is declining."
     text = text_of(tmp_path / "report.html")
     assert "No unit has failed yet" in text
