@@ -100,7 +100,6 @@ def chart_options(runs: Sequence[OpenedRun], begin: float, end: float) -> dict[s
             for index in range(len(shown))
         ],
         "tooltip": {"trigger": "axis", "confine": True, "transitionDuration": 0},
-        "axisPointer": {"link": [{"xAxisIndex": "all"}]},
         "brush": {"xAxisIndex": "all", "seriesIndex": [], "outOfBrush": {"colorAlpha": 1}},
         "toolbox": {"show": False},
     }

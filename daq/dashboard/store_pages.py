@@ -16,6 +16,9 @@ from daq.store.history import ListedRun, UnitHistory
 from daq.store.store import Store
 from daq.text import number_text, units_text
 
+# An answer is marked once the unit has run this share of the life that it was given.
+_OUT_OF_DATE_SHARE = 0.1
+
 
 def _histories(store: Store) -> list[UnitHistory]:
     return [store.history(unit, partial=True) for unit in store.units()]
@@ -71,6 +74,8 @@ def _answer_facts(history: UnitHistory, answer: LatestAnswer | None) -> tuple[st
         for amount in (answer.rul, answer.lower, answer.upper)
     )
     interval = f"{lower} to {upper}" if lower and upper else f"{lower} or more" if lower else "–"
+    if answer.rul is not None and run_since > max(_OUT_OF_DATE_SHARE * answer.rul, 0.05):
+        remaining += " (out of date)"
     return remaining or "withheld", interval, scored
 
 

@@ -1,5 +1,6 @@
 """A test profile: throttle steps and repeats, addressed by position without expanding them."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -53,8 +54,8 @@ class Step(Table):
     settle_s: Number | None = None
 
     def __post_init__(self) -> None:
-        if len(self.name) > 64 or not self.name.isprintable():
-            raise ValueError("name must be one line of at most 64 characters")
+        if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{0,100}", self.name):
+            raise ValueError("name must be one line of at most 100 characters")
         if not 0 <= self.throttle <= 100:
             raise ValueError("throttle must be from 0 to 100")
         if min(self.ramp_s, self.hold_s, self.settle_s or 0) < 0:

@@ -14,6 +14,8 @@ ALARM_EVENTS = frozenset({"alarm", "cut"})
 LEASE_S = 1.5
 _STALL_S = 0.3
 _SAVE_EVERY_S = 2.0
+# A longer profile is more to write, so it is saved less often, to spare the SD card.
+_STEPS_PER_SAVE = 500
 
 
 class Supervisor:
@@ -242,7 +244,8 @@ class Supervisor:
             self._target_percent = self._runner.advance(
                 elapsed_s, self.throttle_percent, self._reading
             )
-            if not self.profile_running or self._now_s - self._saved_s >= _SAVE_EVERY_S:
+            save_every_s = _SAVE_EVERY_S * max(self._runner.profile.written / _STEPS_PER_SAVE, 1)
+            if not self.profile_running or self._now_s - self._saved_s >= save_every_s:
                 self._unsaved = True
         most = self.rules.safety.slew_percent_per_s * elapsed_s
         self.throttle_percent = min(

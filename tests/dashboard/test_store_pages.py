@@ -45,7 +45,7 @@ def token(monkeypatch):
 
 
 def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(
-    store, token, dashboard, page
+    store, token, dashboard, page, tmp_path
 ):
     home = dashboard.partition("?")[0]
     assert page.request.get(home).status == 401
@@ -55,7 +55,10 @@ def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(
     page.get_by_role("link", name="Units").click()
     row = page.get_by_role("row", name="M1")
     expect(row).to_contain_text(re.compile("2.0 h.*42.0 h.*30.0 h to 61.0 h.*2026-03.*1.0 h since"))
+    stale = LatestAnswer("2026-03-01T13:00:00+00:00", "hours", 1, 1.5, 1, 2, 0.1, False, [MARKUP])
+    write_answer(tmp_path / "runs", "M1", stale)
     row.click()
+    expect(page.get_by_text("1.5 h (out of date)")).to_be_visible()
     expect(page.get_by_text(MARKUP)).to_be_visible()
 
     page.get_by_role("checkbox").first.click()
