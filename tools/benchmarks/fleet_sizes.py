@@ -1,0 +1,113 @@
+"""What simulated fleets of 1, 3, 9 and 30 failures deliver on units that they never saw."""
+
+import argparse
+from typing import cast
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from daq.channels import Kind
+from prognostics.decision.cases import Cases
+from prognostics.decision.crossfit import cross_fit
+from prognostics.decision.recipe import Recipe
+from prognostics.decision.training import predictor_of
+from prognostics.evaluation import metrics
+from prognostics.intervals.conformal import GUARANTEE_UNITS
+from prognostics.models.names import BASELINE, ENSEMBLE, members_of
+from prognostics.survival.curves import KaplanMeier
+from prognostics.survival.lifetimes import Lifetimes
+from tools.benchmarks.measure import Figure, fresh_seed, report
+from tools.benchmarks.simulated_lives import failed_lives
+
+SIZES = (30, 9, 3, 1)
+_MOMENTS = 20
+_MISSION_LIVES = 0.25
+_BINS = 5
+
+
+def trial(kind: Kind, size: int, model: str, test_units: int, seed: int) -> pd.DataFrame:
+    """One fleet's answers at random moments of new units. Errors are in typical lives."""
+    lives, recipe = failed_lives(kind, size, seed), Recipe(model, seed=seed % 1000)
+    fit = cross_fit(lives, [*members_of(model), BASELINE], recipe, workers=1)
+    blend = predictor_of(fit, lives, recipe).blend
+    assert blend is not None
+    tracks = list(map(fit.preparation.track, failed_lives(kind, test_units, seed + 1)))
+    random = np.random.default_rng(seed)
+    rows = [np.sort(random.integers(len(track), size=_MOMENTS)) for track in tracks]
+    cases = Cases(tracks, rows, [False] * len(tracks))
+    typical = float(np.median([track.end_age for track in tracks]))
+    forecast, mission = blend.forecast(cases), _MISSION_LIVES * typical
+    truth, age = cases.column([t.labels() for t in tracks]), cases.column([t.age for t in tracks])
+    by_age = KaplanMeier.fit(Lifetimes.of(lives)).availability(age, mission)
+    return pd.DataFrame(
+        {
+            "size": size,
+            "fleet": seed,
+            "unit": cases.repeated([f"{seed} {track.unit}" for track in tracks]),
+            "truth": truth / typical,
+            "rul": forecast.rul / typical,
+            "baseline": cases.predictions(fit.models[BASELINE]) / typical,
+            "lower": forecast.lower / typical,
+            "upper": forecast.upper / typical,
+            "finished": truth > mission,
+            "chance": forecast.chance_of_lasting(mission),
+            "kaplan_meier": np.nan_to_num(by_age),
+        }
+    )
+
+
+def summarise(size: int, trials: pd.DataFrame) -> None:
+    truth, lower, upper = (trials[name].to_numpy() for name in ("truth", "lower", "upper"))
+    covered = trials["truth"].between(lower, upper)
+    report(
+        Figure(f"{size} failed: MAE", metrics.mae(truth, trials["rul"].to_numpy()), "lives"),
+        Figure("  MAE of age alone", metrics.mae(truth, trials["baseline"].to_numpy()), "lives"),
+        Figure("  coverage of the 90% interval", 100 * covered.mean(), "%", at_least=88),
+        Figure(
+            "  coverage in the worst fleet",
+            100 * covered.groupby(trials["fleet"]).mean().min(),
+            "%",
+        ),
+        Figure("  mean width", metrics.width(lower, upper), "lives"),
+    )
+    if size < GUARANTEE_UNITS:
+        return
+    brier = {
+        name: ((trials[name] - trials["finished"]) ** 2).mean()
+        for name in ("chance", "kaplan_meier")
+    }
+    report(
+        Figure(
+            "  Brier score, against Kaplan-Meier's", brier["chance"], at_most=brier["kaplan_meier"]
+        )
+    )
+    for _, rows in trials.groupby((trials["chance"] * _BINS).astype(int)):
+        told, seen = 100 * rows["chance"].mean(), 100 * rows["finished"].mean()
+        name = f"  told {told:.1f}%, finished {seen:.1f}%, over {rows['unit'].nunique()} units"
+        report(Figure(name, abs(told - seen), "points", at_most=5))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fleets", type=int, default=16, help="of each size; half are motors")
+    parser.add_argument("--test-units", type=int, default=150, help="for each fleet")
+    parser.add_argument("--model", default=ENSEMBLE)
+    options, seed = parser.parse_args(), fresh_seed()
+    plan = [(size, number) for size in SIZES for number in range(options.fleets)]
+    trials = joblib.Parallel(-1, batch_size=1)(
+        joblib.delayed(trial)(
+            cast(Kind, ("engine", "motor")[number % 2]),
+            size,
+            options.model,
+            options.test_units,
+            seed + 2 * i,
+        )
+        for i, (size, number) in enumerate(plan)
+    )
+    for size, rows in pd.concat(trials).groupby("size"):
+        summarise(size, rows)
+
+
+if __name__ == "__main__":
+    main()
