@@ -12,7 +12,7 @@ kind = "{kind}"
 rate_hz = {rate_hz:<15g}# records per second
 # name = "cell-1"        # for `--bench`; the default is this file's name
 # A shell command that wakes somebody. It gets the text in $PROPBENCH_ALARM and on its input.
-# on_alarm = 'mail -s "Bench $PROPBENCH_BENCH" operator@example.org'
+# on_alarm = 'msmtp operator@example.org'
 
 [trigger]
 channel = "{trigger.channel}"

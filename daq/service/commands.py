@@ -93,8 +93,7 @@ class Commands:
         if not 0 < len(text.strip()) <= MAX_NOTE_CHARACTERS:
             raise InputError(f"A note has from 1 to {MAX_NOTE_CHARACTERS} characters.")
         with self._sampler.lock:
-            # Bytes that were not text in the sender's locale cannot be stored as text.
-            self._sampler.notify("note", text.encode(errors="replace").decode())
+            self._sampler.notify("note", text)
             run_id = self._sampler.runs.run_id
         return f"Noted in the log and in run {run_id}." if run_id else "Noted in the log."
 

@@ -157,6 +157,8 @@ class Sampler:
 
     def notify(self, type: str, text: str, alarm: bool = False, at_s: float | None = None) -> None:
         """Put an event into the log and, unless it is about the daemon itself, into the run."""
+        # A note or a file's name may hold bytes that are not text, which the spool would refuse.
+        text = text.encode(errors="replace").decode()
         with self.lock:
             at_s = time.monotonic() if at_s is None else at_s
             runs = self.runs

@@ -32,6 +32,7 @@ def test_a_shift_at_the_command_line(daemon, box, run_program):
     daq("record", "start")
     daemon.await_records(2)
     daq("note", "in the run: 50 µs")
+    daq("note", "not text: \udcb5")
     assert "Recording E1" in daq("status")
     assert json.loads(daq("status", "--json"))["disk"]["hours_left"] > 0
     daq("record", "stop")
