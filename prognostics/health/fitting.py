@@ -17,7 +17,9 @@ from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import BASELINE_STEPS, Track
 
 # The engineering rule warns when this share of the way to the limits is gone.
-WARNING_SHARE = 0.5
+_WARNING_SHARE = 0.5
+_WARY_STARTS = 0.8
+_WARIEST_SHARE = 0.75
 _ANCHOR_FAILURES = 3
 
 
@@ -50,7 +52,7 @@ def fit_health(
             failure_z, failures = at_failure, len(last_rows)
     healthy_z = min(float(np.median(score.z(healthy))), failure_z / 10)
     link = Link.through(settings.link, healthy_z, failure_z)
-    warning_z = min(WARNING_SHARE * limit_z, failure_z / 2)
+    warning_z = min(_warning_share(tracks, preparation) * limit_z, failure_z / 2)
     model = HealthModel(limits, score, link, float(link.index(warning_z)), failures)
     if settings.threshold == "engineering":
         return model
@@ -58,6 +60,14 @@ def fit_health(
         return replace(model, threshold=settings.threshold)
     healths = [model.along(track) for track in tracks]
     return replace(model, threshold=choose_threshold(settings.threshold, tracks, healths))
+
+
+def _warning_share(tracks: Sequence[Track], preparation: Preparation | None) -> float:
+    """A few starts have shown little of what the weather does to a sensor, so they need more."""
+    if not preparation or all(map(len, preparation.basis.knots)):
+        return _WARNING_SHARE
+    starts = sum(len(np.unique(track.life.start)) for track in tracks)
+    return min(_WARNING_SHARE + _WARY_STARTS / starts, _WARIEST_SHARE)
 
 
 def _settled_opening(aligned: Floats) -> Floats:

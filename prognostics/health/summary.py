@@ -18,7 +18,7 @@ EXTRAPOLATION = (
     "It is an extrapolation, and no failure has tested it."
 )
 _DRIFTING = 0.1
-_DECLINED = 0.85
+_DECLINED = 0.75
 _LEAST_SHARE = 0.05
 _MOST_CAUSES = 5
 
@@ -89,7 +89,7 @@ def summarise(model: HealthModel, track: Track, health: Health | None = None) ->
         warned_at=health.first_passage(model.threshold),
         limit_reached_at=health.first_passage(),
         extrapolated_time_to_limit=time_to_limit,
-        channels=_causes(model, track, health) if declined or health.index[-1] < _DECLINED else [],
+        channels=_causes(model, track, health) if declined else [],
     )
 
 
@@ -100,7 +100,8 @@ def _status(model: HealthModel, track: Track, health: Health) -> Status:
         return "warning"
     if len(track) < BASELINE_STEPS or np.isnan(track.signals[-TREND_STEPS:]).all():
         return "unknown"
-    return "drifting" if health.drift[-1] >= _DRIFTING else "healthy"
+    declining = health.drift[-1] >= _DRIFTING or health.monotone[-1] < _DECLINED
+    return "drifting" if declining and health.mean_index[-1] < _DECLINED else "healthy"
 
 
 def _time_to_limit(model: HealthModel, health: Health) -> float | None:

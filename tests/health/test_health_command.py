@@ -1,0 +1,134 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from daq.store.bookkeeping import add_unit
+from daq.store.spool import RunPart, row_format, spool_path
+from daq.store.spool_header import header_facts
+from daq.store.spool_writer import SpoolWriter
+from daq.store.store import Store
+from prognostics.cli import main
+from prognostics.health.monitor import HealthMonitor
+from tests.guides import run_guide
+from tests.made_lives import store_run, wearing_values
+
+
+@pytest.fixture
+def root(tmp_path):
+    for seed, (unit, wear) in enumerate({"WORN": 1, "SOUND2": 0, "SOUND3": 0}.items()):
+        store_run(tmp_path, unit, wearing_values(300, seed, wear=0), run="0")
+        store_run(tmp_path, unit, wearing_values(300, [seed, 1], wear=wear), after="0")
+    return tmp_path
+
+
+def health(root, *options, status=0):
+    done = CliRunner().invoke(main, ["health", "--store", root, *options], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.output
+
+
+def test_a_store_with_no_failure_shows_the_worst_unit_first_with_its_channels(root):
+    add_unit(Store(root), "BOXED")
+    worn, *sound, boxed = json.loads(health(root, "--json"))
+    assert (worn["unit"], worn["warning"]) == ("WORN", True)
+    assert {cause["channel"] for cause in worn["channels"]} == {"heat", "shake"}
+    assert [unit["status"] for unit in sound] == ["healthy", "healthy"]
+    assert (boxed["status"], boxed["health"]) == ("unknown", None)
+    assert "shake +" in health(root, "--unit", "worn")
+
+
+def test_history_gives_every_step_as_csv_or_json(root):
+    steps = pd.read_csv(io.StringIO(health(root, "--unit", "WORN", "--history")))
+    [unit] = json.loads(health(root, "--unit", "WORN", "--history", "--json"))
+    assert steps["health"].tolist() == pytest.approx(unit["history"]["health"], rel=1e-6)
+    first = steps["age"][steps["monotone_health"] <= unit["threshold"]].min()
+    assert first == pytest.approx(unit["warned_at"])
+
+
+def test_constant_channels_give_no_made_up_health(tmp_path):
+    store_run(tmp_path, "FLAT", {"throttle": np.full(100, 50.0), "heat": np.full(100, 80.0)})
+    [unit] = json.loads(health(tmp_path, "--json"))
+    assert (unit["status"], unit["health"]) == ("unknown", None)
+    assert "No sensor varies" in unit["notes"][0]
+
+
+@pytest.mark.parametrize("rows", [2, 3, 8])
+def test_a_unit_that_has_barely_run_is_not_judged(tmp_path, rows):
+    store_run(tmp_path, "NEW", wearing_values(rows, 0))
+    assert json.loads(health(tmp_path, "--json"))[0]["status"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--limit heat", "is not a limit"),
+        ("--limit heat=nan", "is not a limit"),
+        ("--limit heat=-100%", "is not a limit"),
+        ("--limit heat=+10", "as a percentage"),
+        ("--limit cold=5%", "The signals are heat, shake, supply"),
+        ("--threshold 7", "is not a threshold"),
+        ("--threshold brier", "needs 5 failures"),
+        ("--score c1-labels", "no unit has failed"),
+        ("--unit NOBODY", "has no unit NOBODY"),
+        ("--type motor", "no unit to show"),
+    ],
+)
+def test_a_bad_option_is_explained(root, options, message):
+    assert message in health(root, *options.split(), status=1)
+
+
+def test_a_stream_ends_where_the_whole_history_does(root):
+    store, values = Store(root), wearing_values(60, 4, wear=3)
+    header = replace(store.runs("SOUND2")[-1].header, run_id="live", previous_run_id="sound2a")
+    monitor, seen = HealthMonitor(store, ["SOUND2"]), []
+    assert not monitor.look()[0].summary.warning
+    with closing(SpoolWriter(spool_path(root, "live"), len(values))) as writer:
+        for row, readings in enumerate(zip(*values.values(), strict=True)):
+            part = RunPart("live", header_facts(header, absent=[]))
+            part.blocks.append((row, bytearray(row_format(4).pack(10 * row, *readings, bytes(4)))))
+            writer.write(part)
+            seen.append(monitor.look()[0].history)
+        [whole] = HealthMonitor(store, ["SOUND2"]).look()
+    assert whole.summary.warning
+    assert np.array_equal(seen[30].index[:-1], seen[-1].index[: len(seen[30].index) - 1])
+    # The fresh monitor's index has also been fitted to the new run.
+    assert seen[-1].age == pytest.approx(whole.history.age)
+    assert seen[-1].index == pytest.approx(whole.history.index, abs=0.1)
+
+
+def test_follow_prints_a_line_for_new_records_and_needs_no_learning_library(root):
+    command = [sys.executable, "-X", "importtime", "-m", "prognostics", "health", "--json"]
+    with (
+        (root / "imports").open("w") as imports,
+        subprocess.Popen(
+            [*command, "--unit", "SOUND2", "--follow", "--every", "0.05"],
+            env={**os.environ, "PROPBENCH_STORE": str(root)},
+            stdout=subprocess.PIPE,
+            stderr=imports,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+    ):
+        try:
+            [before] = json.loads(process.stdout.readline())
+            store_run(root, "SOUND2", wearing_values(100, 4, wear=3), run="b", after="a")
+            [after] = json.loads(process.stdout.readline())
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert (before["warning"], after["warning"], process.returncode) == (False, True, 0)
+    imported = (root / "imports").read_text()
+    assert "numpy" in imported
+    assert not any(name in imported for name in ("torch", "xgboost", "sklearn"))
+
+
+def test_the_guide_runs(tmp_path):
+    assert "channels behind it" in run_guide("health.md", tmp_path)

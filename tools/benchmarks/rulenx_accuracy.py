@@ -1,0 +1,95 @@
+"""XGBoost, NARX and their hybrid on held-out units: estimates now, and forecasts far ahead."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+
+from daq.exchange.cmapss import import_cmapss
+from daq.store.records import Floats
+from daq.store.store import Store
+from prognostics.evaluation.metrics import rmse
+from prognostics.lives.life import Life
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.reading import read_lives
+from prognostics.lives.splits import split_units
+from prognostics.lives.track import Track
+from prognostics.models.interface import Job
+from prognostics.rulenx import family
+from prognostics.rulenx.model import FORECAST_STEPS, RulenX
+from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
+from tools.benchmarks.simulated_lives import failed_lives
+
+_NAMES = ("xgboost", "narx", "rulen-x")
+_FOLDS = 5
+_CMAPSS_CAP = 125
+_ORIGIN_EVERY = 5
+
+
+def errors(model: RulenX, track: Track, rul_cap: float | None) -> tuple[Floats, Floats]:
+    """Of the estimate at every row; and of the forecast and the countdown from every fifth.
+
+    The latter is origins × steps × 2, with NaN once the unit has failed.
+    """
+    [now] = model.predict([track], [np.arange(len(track))])
+    origins = np.arange(0, len(track), _ORIGIN_EVERY)
+    elapsed = track.step * np.arange(1, FORECAST_STEPS + 1)
+    left = track.labels()[origins, None] - elapsed
+    truth = np.where(left >= 0, np.clip(left, 0, rul_cap), np.nan)
+    paths = [model.forecasts([track], [origins]), np.maximum(now[origins, None] - elapsed, 0)]
+    return now - track.labels(rul_cap), np.stack(paths, axis=2) - truth[:, :, None]
+
+
+def study(title: str, lives: Sequence[Life], rul_cap: float | None, seed: int) -> None:
+    found: dict[str, list[tuple[Floats, Floats]]] = {name: [] for name in _NAMES}
+    for held_out in split_units(lives, _FOLDS, seed):
+        training = [life for life in lives if life.unit not in held_out]
+        preparation = Preparation.fit(training)
+        tracks = list(map(preparation.track, training))
+        unseen = [preparation.track(life) for life in lives if life.unit in held_out]
+        for name in _NAMES:
+            model = family.fit(Job(name, tracks, rul_cap=rul_cap, seed=seed))
+            found[name] += [errors(model, track, rul_cap) for track in unseen]
+
+    def figure(name: str, error: Floats, at_most: float | None = None) -> Figure:
+        error = error[~np.isnan(error)]
+        return Figure(f"{title}: {name}", rmse(0 * error, error), lives[0].life_unit, at_most)
+
+    now, ahead = (
+        {name: np.concatenate([each[part] for each in found[name]]) for name in _NAMES}
+        for part in (0, 1)
+    )
+    trees = figure("RMSE now, xgboost", now["xgboost"])
+    report(
+        trees,
+        figure("RMSE now, narx", now["narx"]),
+        figure("RMSE now, rulen-x", now["rulen-x"], trees.value),
+    )
+    for span, steps in (("over 200 steps", slice(None)), ("at step 200", slice(-1, None))):
+        countdown = figure(f"{span}, estimate less time", ahead["rulen-x"][:, steps, 1])
+        report(
+            countdown,
+            figure(f"{span}, xgboost", ahead["xgboost"][:, steps, 0]),
+            *(figure(f"{span}, {n}", ahead[n][:, steps, 0], countdown.value) for n in _NAMES[1:]),
+        )
+
+
+@click.command()
+@click.option("--cmapss", type=click.Path(path_type=Path), help="A folder of train_FD00N files.")
+@click.option("--units", default=60, help="Units in each simulated fleet.")
+@click.option("--seed", type=int)
+def main(cmapss: Path | None, units: int, seed: int | None) -> None:
+    seed = fresh_seed() if seed is None else seed
+    for path in sorted(cmapss.glob("train_FD*")) if cmapss else ():
+        with scratch_folder() as folder:
+            import_cmapss(Store(folder), path, failed=True)
+            lives, name = read_lives(Store(folder)), path.name.split(".")[0]
+        study(f"{name}, capped", lives, _CMAPSS_CAP, seed)
+        study(f"{name}, no cap", lives, None, seed)
+    study("simulated engines", failed_lives("engine", units, seed), None, seed)
+    study("simulated motors", failed_lives("motor", units, seed), None, seed)
+
+
+if __name__ == "__main__":
+    main()
