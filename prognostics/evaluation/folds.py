@@ -12,6 +12,7 @@ from prognostics.decision.blend import fit_blend
 from prognostics.decision.cases import Cases
 from prognostics.decision.crossfit import CrossFit, Plan, assemble, plan_fits
 from prognostics.evaluation.design import Design, Fold
+from prognostics.evaluation.lookahead import has_narx, look_ahead
 from prognostics.evaluation.probes import LANDMARK, WHOLE, describe, joined, probes_of
 from prognostics.evaluation.sensitivity import Watched
 from prognostics.health.fitting import fit_health
@@ -39,7 +40,7 @@ def fit_member(
     """Predictions alone come back, since they are far smaller than the models."""
     training, unseen = fold.split(lives)
     plan = plan_fits(training, [name], design.recipe(fold.seed))
-    cases = joined(_probes(plan, unseen, schedule))
+    probes = _probes(plan, unseen, schedule)
     if design.nested:
         fit = _fitted(plan)
         models, crossed = fit.models[name], fit.crossed and fit.crossed.predictions[name]
@@ -47,8 +48,13 @@ def fit_member(
         # Units are set aside only where there are enough of them to stop a fit early.
         job = plan.jobs[0] if plan.jobs[0].validation else replace(plan.jobs[0], train=plan.tracks)
         models, crossed = [family_of(name).fit(job)], None
-    losses = models[0].state().get("losses")
-    return {"unseen": cases.predictions(models), "crossed": crossed, "losses": losses}
+    first, whole = models[0], probes[WHOLE].tracks
+    return {
+        "unseen": joined(probes).predictions(models),
+        "crossed": crossed,
+        "losses": first.state().get("losses"),
+        "ahead": look_ahead(first, whole, design.rul_cap) if has_narx(first) else None,
+    }
 
 
 def judge(

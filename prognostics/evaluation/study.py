@@ -11,6 +11,7 @@ from prognostics.evaluation import accuracy, interpolation, probes, stress
 from prognostics.evaluation.comparison import comparison_tables
 from prognostics.evaluation.design import Design, folds_of, shifted_fold
 from prognostics.evaluation.folds import Verdict, fit_member, judge, watch
+from prognostics.evaluation.lookahead import lookahead_tables
 from prognostics.evaluation.parallel import Runner, Task, running
 from prognostics.evaluation.reliability import survival_tables
 from prognostics.evaluation.resuming import Fits
@@ -123,9 +124,13 @@ def _by_units(lives: Sequence[Life], design: Design, run: Runner, fits: Fits) ->
         tables.append(
             accuracy.interval_table(probes.only(trials) if calibrated else whole, calibrated)
         )
+    ahead = [
+        (n, f.seed, fit["ahead"]) for (f, n), fit in fitted.items() if fit["ahead"] and not f.shift
+    ]
     tables += [
         accuracy.stage_table(probes.only(headline)),
         accuracy.condition_table(probes.only(headline)),
+        *lookahead_tables(ahead),
         stress.used_table(headline),
         stress.sensor_table(headline),
     ]

@@ -58,10 +58,7 @@ def write_report(
     units = [life.unit for life in lives] if unit_type else store.units()
     left_out = set(map(str.lower, exclude))
     histories = {unit: store.history(unit) for unit in units if unit.lower() not in left_out}
-    alive = [unit for unit, history in histories.items() if history.state == "running"]
-    answers = answer_fleet(
-        predictor, present_lives(store, alive) if alive else [], schedule.mission
-    )
+    answers = answer_fleet(predictor, _in_service(store, lives, histories), schedule.mission)
     decision = Decision.of(answers, schedule.mission if blend else None)
     sections = [survival_section(fleet, schedule, unseen), data_section(fleet)]
     write_page(
@@ -92,6 +89,17 @@ def _understood(predictor: Predictor, lives: Sequence[Life]) -> list[Life]:
             "Train one on units like it, or make the report without a model."
         )
     return understood
+
+
+def _in_service(
+    store: Store, lives: Sequence[Life], histories: dict[str, UnitHistory]
+) -> list[Life]:
+    """With those whose present life has no records yet, which the fleet leaves out."""
+    recorded = {life.unit: life for life in lives if life.outcome == "running"}
+    blank = [
+        u for u, history in histories.items() if history.state == "running" and u not in recorded
+    ]
+    return [*recorded.values(), *(present_lives(store, blank) if blank else [])]
 
 
 def _ledger_notes(histories: dict[str, UnitHistory], life: Life) -> list[str]:

@@ -11,6 +11,7 @@ from prognostics.decision.predictor import Predictor
 from prognostics.decision.summary import describe
 from prognostics.decision.validation import Validation
 from prognostics.evaluation import accuracy
+from prognostics.evaluation.lookahead import has_narx
 from prognostics.lives.track import Track
 from prognostics.models.names import BASELINE
 from prognostics.report import model_plots
@@ -87,7 +88,7 @@ def _reasons(unseen: Unseen, tracks: Sequence[Track]) -> list[Plot]:
     signals = np.concatenate([t.signals[wanted] for t, wanted in zip(sample, rows, strict=True)])
     shap = fits[0].contributions(sample, rows)[:, : len(names)]
     plots = [model_plots.shap_values(names, shap, np.nan_to_num(signals), life_unit)]
-    if not fits[0].narx:
+    if not has_narx(fits[0]):
         return plots
     examples = [
         _lookahead(fits[unseen.fold_of(track.life) or 0], track, predictor.recipe.rul_cap)

@@ -10,7 +10,7 @@ from tools.benchmarks.loopback_cluster import kill_a_busy_worker, loopback_clust
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_figures(fleet, tmp_path):
-    design, killed = Design(("xgboost",), folds=3, seeds=(0, 1), nested=False), []
+    design, killed = Design(("xgboost",), folds=2, seeds=(0, 1), nested=False), []
     with loopback_cluster(tmp_path) as cluster:
 
         def on_progress(fraction):

@@ -13,9 +13,11 @@ from prognostics.decision.training import train
 from prognostics.evaluation import accuracy
 from prognostics.evaluation.comparison import COMPARED_MODELS, comparison_tables
 from prognostics.evaluation.design import Design, folds_of, shifted_fold
+from prognostics.evaluation.lookahead import look_ahead, lookahead_tables
 from prognostics.evaluation.sensitivity import Watched, sensitivity_table
 from prognostics.evaluation.study import evaluate
 from prognostics.evaluation.tables import number
+from prognostics.lives.preparation import Preparation
 from prognostics.models.names import MODEL_NAMES
 from prognostics.survival.lifetimes import Lifetimes
 
@@ -81,6 +83,24 @@ def test_sensors_give_skill_and_shuffled_ends_take_it_away(fleet):
     ]
     assert ratio(fleet).high < 0.5
     assert ratio(scrambled).high > 0.9
+
+
+def test_forecasts_are_scored_only_where_the_unit_was_still_running(fleet):
+    class Oracle:
+        def predict(self, tracks, rows):
+            return [track.labels()[wanted] + 3 for track, wanted in zip(tracks, rows, strict=True)]
+
+        def forecasts(self, tracks, rows, steps):
+            return np.concatenate(self.predict(tracks, rows))[:, None] - 2 - np.arange(1, steps + 1)
+
+    tracks = list(map(Preparation.fit(fleet).track, fleet[:15]))
+    [table] = lookahead_tables([("narx", 0, look_ahead(Oracle(), tracks, None))])
+    assert [row["bias"] for row in table.rows] == approx([1, 3] * 3)
+    assert [(row["steps_ahead"], row["units"]) for row in table.rows[::2]] == [
+        ("10", 15),
+        ("50", 15),
+        ("100", 8),
+    ]
 
 
 def test_each_unit_is_held_out_once_for_each_seed(fleet):

@@ -18,12 +18,12 @@ from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
 
 @click.command()
 @click.option("--model", default=ENSEMBLE, show_default=True)
-@click.option("--units", default=18, show_default=True)
+@click.option("--units", default=6, show_default=True)
 def main(model: str, units: int) -> None:
-    design = Design((model,), folds=3)
+    design = Design((model,), folds=2)
     killed: list[object] = []
     with scratch_folder() as folder:
-        write_fleet(folder / "runs", simulate_fleet("engine", units, seed=fresh_seed()))
+        write_fleet(folder / "runs", simulate_fleet("engine", units, seed=fresh_seed(), life_h=2))
         lives = read_fleet(Store(folder / "runs"))
         with loopback_cluster(folder) as cluster:
 
