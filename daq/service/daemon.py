@@ -153,7 +153,7 @@ class Daemon:
         sealing = Sealing(sampler)
         for spool in leftovers.to_seal:
             sealing.add(spool)
-        feeder = Feeder(self._root, sampler, journal_lock, sealing.add)
+        feeder = Feeder(self._root, sampler, journal_lock, sealing)
         feeder.start()
         sealing.start()
         stack.callback(self._finish_storing, sampler, feeder, sealing)

@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from daq.service.batch import Batch, Receipt
 from daq.service.client import DiskStatus
 from daq.service.helper import start_helper
 from daq.service.sampler import Sampler
+from daq.service.sealing import Sealing
 from daq.store.spool import row_format, spool_path
 
 # A record is on the disk within this time, plus that of one write.
@@ -29,11 +29,9 @@ class Feeder:
     death loses it. The writer inherits `journal_lock`, which holds off a new daemon until it ends.
     """
 
-    def __init__(
-        self, root: Path, sampler: Sampler, journal_lock: int, on_ended: Callable[[Path], None]
-    ) -> None:
+    def __init__(self, root: Path, sampler: Sampler, journal_lock: int, sealing: Sealing) -> None:
         self._root, self._sampler = root, sampler
-        self._journal_lock, self._on_ended = journal_lock, on_ended
+        self._journal_lock, self._sealing = journal_lock, sealing
         self._writer: subprocess.Popen[bytes] | None = None
         self._unstored = Batch(None, [], [], None)
         self._began_s = self._stored_s = self._journal_stored_s = time.monotonic()
@@ -97,13 +95,16 @@ class Feeder:
         while not self._stopping:
             began_s = time.monotonic()
             self._carry(began_s)
+            if self._sealing.is_busy and not (self._sampler.runs.run_id or self._problem):
+                self._drop_writer()  # between runs, its memory is better spent on the sealing
             self._sampler.outbox_bell.wait(max(began_s + SYNC_S - time.monotonic(), 0))
         self._drop_writer()
 
     def _carry(self, now_s: float) -> None:
         is_retry = bool(self._unstored.parts or self._unstored.cursor)
         batch = self._unstored = self._take(is_retry)
-        if any(batch) or now_s - self._reported_s > _IDLE_REPORT_S or self._problem:
+        wants_report = self._writer and now_s - self._reported_s > _IDLE_REPORT_S
+        if any(batch) or wants_report or self._problem:
             receipt, self._reported_s = self._exchange(batch), now_s
             self._free_bytes = receipt.free_bytes
             self._problem = receipt.runs_problem or receipt.journal_problem
@@ -116,7 +117,7 @@ class Feeder:
             self._unstored = self._unstored._replace(parts=[], cursor=None)
             for part in batch.parts:
                 if "end_reason" in part.facts:
-                    self._on_ended(spool_path(self._root, part.run_id))
+                    self._sealing.add(spool_path(self._root, part.run_id))
         if is_retry and not self._problem:
             self._sampler.outbox_bell.ring()
         elif not any(self._unstored):

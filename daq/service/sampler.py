@@ -173,6 +173,8 @@ class Sampler:
             if type not in _LOG_ONLY:
                 runs.event(at_s, type, text)
             self._announce(entry, alarm)
+            if alarm or type == "start":
+                self.outbox_bell.ring()
 
     def set_alarm(self, subject: str, text: str | bool) -> None:
         """Raise an alarm, or clear it with anything false. Only a change is an event."""

@@ -17,7 +17,7 @@ class Sealing:
         self._sampler = sampler
         self._waiting: deque[Path] = deque()
         self._bell = Bell()
-        self._finishing = False
+        self._finishing = self.is_busy = False
         self._thread = threading.Thread(target=self._run, name="sealing", daemon=True)
 
     def start(self) -> None:
@@ -25,6 +25,7 @@ class Sealing:
 
     def add(self, spool: Path) -> None:
         self._waiting.append(spool)
+        self.is_busy = True
         self._bell.ring()
 
     def finish(self) -> None:
@@ -39,6 +40,7 @@ class Sealing:
             is_last_round, problem = self._finishing, ""
             for _ in range(len(self._waiting)):
                 problem = self._seal(self._waiting.popleft()) or problem
+            self.is_busy = False
             self._sampler.set_alarm("sealing", problem)
             if is_last_round:
                 return
