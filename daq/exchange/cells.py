@@ -92,6 +92,11 @@ def is_stamp(cell: str) -> bool:
     return bool(_STAMP.fullmatch(cell.strip()))
 
 
+def are_stamps(column: Iterable[object]) -> bool:
+    filled = [text for cell in column if (text := str(cell).strip())]
+    return 2 * sum(map(is_stamp, filled)) > len(filled)
+
+
 def split_label(label: str) -> tuple[str, str]:
     """`Torque (N·m)` is the name `Torque` in the units `N·m`."""
     text = label.translate(str.maketrans("（）［］", "()[]")).strip()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from daq.errors import InputError
 from daq.exchange import cells
-from daq.exchange.table import Numbers, Texts
+from daq.exchange.table import Column, Numbers, Texts
 
 DAY_S = 86_400.0
 SPREADSHEET_EPOCH_DAY = 25_569  # 1970-01-01
@@ -23,6 +23,14 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _OFFSET = re.compile(r"([-+]?)(\d\d?)(?::?(\d\d))?(?::00)?")
+_DAY = r"(19|20)\d\d[01]\d[0-3]\d"
+_RARE = {
+    _DAY: "%Y%m%d",
+    _DAY + r"\d{6}": "%Y%m%d%H%M%S",
+    _DAY + r"_\d{6}": "%Y%m%d_%H%M%S",
+    _DAY + r"T\d{6}.*": "ISO8601",
+    r"\w{3} \w{3} +\d+ [\d:]{8} \d{4}": "%a %b %d %H:%M:%S %Y",
+}
 _EPOCH = date(1970, 1, 1)
 
 
@@ -40,6 +48,27 @@ class Stamps(NamedTuple):
     base_s: float
     seconds: Numbers
     is_zoned: bool
+
+
+def respell(column: Column) -> None:
+    """Rewrite a column of times in a rarer spelling as ISO dates or as seconds."""
+    first = column.numbers[np.argmax(~np.isnan(column.numbers))]
+    if np.isnan(first) and column.texts is not None:
+        texts = pd.Series(column.texts)
+        example = next((text for text in column.texts if text), "")
+        if re.match(r"\d+ days? ", example):
+            seconds = pd.to_timedelta(texts, errors="coerce").dt.total_seconds()
+            column.numbers, column.texts, column.units = seconds.to_numpy(copy=True), None, "s"
+            return
+    else:
+        example = f"{first:.0f}" if first > 1e9 or "date" in column.key else ""
+        texts = None
+    form = next((form for shape, form in _RARE.items() if re.fullmatch(shape, example)), None)
+    if form:
+        spelled = pd.Series(column.numbers).map("{:.0f}".format) if texts is None else texts
+        moments = pd.to_datetime(spelled, format=form, errors="coerce", utc=True)
+        column.texts = moments.dt.strftime("%Y-%m-%dT%H:%M:%S.%f").fillna("").to_numpy(object)
+        column.numbers, column.is_stamps = np.full(len(moments), np.nan), True
 
 
 def read_stamps(texts: Texts, style: DateStyle) -> Stamps:

@@ -33,17 +33,17 @@ UNSTATED = "?"
 class Dialect:
     """A log is of this dialect if each pattern of `signature` matches one of its columns.
 
-    `responses` are the columns, kept under their own names, that tell of the unit's health.
-    `title_units` finds the units of a channel in the lines above the table. `date_in_name` and
-    `date_in_title` find a start, with a group for each of its fields. Where the exhaust never passes
-    `least_egt_degc`, a log that states no units may be in Celsius.
+    `responses` are the columns, kept under their own names, that tell of the unit's health, with
+    their usual units. `title_units` finds a channel's units in the lines above the table.
+    `date_in_name` and `date_in_title` find a start, with a group for each of its fields. A log that
+    states no units, and whose exhaust never passes `least_egt_degc`, may be in Celsius.
     """
 
     name: str
     signature: tuple[str, ...] = ()
     kind: str = ""
     rules: tuple[Rule, ...] = ()
-    responses: str = ""
+    responses: dict[str, str] = field(default_factory=dict)
     rate_hz: float | None = None
     date_order: str | None = None
     title_units: dict[str, str] = field(default_factory=dict)
@@ -132,7 +132,10 @@ DIALECTS = (
             Rule(r"latitude", "latitude"),
             Rule(r"longitude", "longitude"),
         ),
-        responses=rf"{_GARMIN_ENGINE}(oil_?[tp]|tit\d)|oil_(temp|press)",
+        responses={
+            rf"{_GARMIN_ENGINE}(oil_?t|tit\d)|oil_temp": "degF",
+            rf"{_GARMIN_ENGINE}oil_?p|oil_press": "psi",
+        },
         rate_hz=1.0,
         date_in_name=rf"log_(?P<year>(20)?\d\d)(?P<month>\d\d)(?P<day>\d\d)_{_CLOCK}",
     ),
@@ -150,7 +153,7 @@ DIALECTS = (
             Rule(r"oat", "ambient_temperature", UNSTATED),
             Rule(r"alt", "altitude", "ft"),
         ),
-        responses=rf"{_JPI_ENGINE}(oilt|oilp|oil|tit\d?|t[12])",
+        responses={rf"{_JPI_ENGINE}(oilt?|tit\d?|t[12])": "degF", rf"{_JPI_ENGINE}oilp": "psi"},
         date_order="mdy",
         title_units={
             r"(egt|cht)_\d": r"\bEng\W+Deg\W+([CF])\b",
@@ -182,7 +185,13 @@ def dialect_of(keys: Collection[str]) -> Dialect:
     return PLAIN
 
 
+def is_time_name(key: str) -> bool:
+    return bool(re.fullmatch("|".join((*TIME_KEYS, DATE_KEY)), key))
+
+
 def known_names(keys: Collection[str]) -> int:
     """How many of these mean something, which tells a row of names from a title."""
-    patterns = [rule.pattern for rule in dialect_of(keys).rules] + [*TIME_KEYS, DATE_KEY]
-    return sum(any(re.fullmatch(pattern, key) for pattern in patterns) for key in set(keys))
+    patterns = [rule.pattern for rule in dialect_of(keys).rules]
+    return sum(
+        is_time_name(k) or any(re.fullmatch(each, k) for each in patterns) for k in set(keys)
+    )

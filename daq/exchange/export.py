@@ -13,6 +13,7 @@ import pandas as pd
 
 from daq.channels import standard_channel
 from daq.errors import InputError
+from daq.exchange import cells
 from daq.exchange.dialects import EXPORT_FACTS, EXPORT_NOTES
 from daq.exchange.frames import EVERYTHING, Selection, read_frame
 from daq.files import atomic_path
@@ -93,8 +94,8 @@ def _write_csv(
         rows = range(first, min(first + _ROWS_AT_ONCE, len(frame)))
         ends = [f"{text[row]}," if row in text else "," for row in rows]
         ends[0] += "" if first else _cell(facts)
-        cells = [_numerals(column[rows.start : rows.stop]) for column in columns]
-        file.write("\n".join([*map(",".join, zip(*cells, ends, strict=True)), ""]).encode())
+        numerals = [_numerals(column[rows.start : rows.stop]) for column in columns]
+        file.write("\n".join([*map(",".join, zip(*numerals, ends, strict=True)), ""]).encode())
 
 
 def _numerals(values: Floats) -> list[str]:
@@ -106,7 +107,8 @@ def _numerals(values: Floats) -> list[str]:
 
 def _inert(note: str) -> str:
     """A spreadsheet would take a cell that begins with `=`, `+`, `-` or `@` for a formula."""
-    return note if note[:1].isalpha() and note.lower() not in ("true", "false") else f"'{note}"
+    is_words = note[:1].isalpha() and not cells.is_missing(note) and not cells.numeral(note)
+    return note if is_words else f"'{note}"
 
 
 def _cell(text: str) -> str:
@@ -121,9 +123,9 @@ def _write_parquet(file: BinaryIO, frame: pd.DataFrame, notes: dict[int, str], f
     import pyarrow.parquet
 
     def sparse(texts: dict[int, str]) -> pa.Array:
-        cells = np.full(len(frame), None, object)
-        cells[list(texts)] = list(texts.values())
-        return pa.array(cells, pa.string())
+        column = np.full(len(frame), None, object)
+        column[list(texts)] = list(texts.values())
+        return pa.array(column, pa.string())
 
     stated = frame.attrs["units"]
     arrays = [pa.array(frame.index), *(pa.array(series) for _, series in frame.items())]

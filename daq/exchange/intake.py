@@ -1,6 +1,7 @@
 """Giving a log its place in a unit's life. Every check comes before the first write."""
 
 import hashlib
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from daq.store.store import Store
 
 # Compressed, a longer run would load hardly faster than its CSV.
 _MOST_COMPRESSED = 50_000
+_HEADER_BYTES = 2_000_000
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Intake:
         found = self._already_stored(log, run_id)
         if found is None:
             header = self.check(log, run_id)
+            _check_room(self._store.root, log)
             compress = len(log.records.time) <= _MOST_COMPRESSED
             path = write_run(self._store.root, header, [log.records], log.events, compress=compress)
             notes = [*log.remarks.notes, *self._on_creation, *self._admit(log, header, path)]
@@ -216,6 +219,16 @@ class Intake:
             for one, other in overlapping(self._history.runs)
             if one is run or other is run
         ]
+
+
+def _check_room(root: Path, log: Log) -> None:
+    """HDF5 may crash on a full disk, instead of reporting it."""
+    needed = len(log.records.time) * (8 + 9 * len(log.channels)) + _HEADER_BYTES
+    folder = next(each for each in (root, *root.absolute().parents) if each.exists())
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise RefusedError(
+            f"It needs {needed / 1e6:,.0f} MB, and {folder} has {free / 1e6:,.0f} MB free."
+        )
 
 
 def _as_stored(log: Log, header: RunHeader, path: Path) -> StoredRun:

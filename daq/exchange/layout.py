@@ -12,13 +12,14 @@ from daq import units
 from daq.channels import MAX_CHANNELS
 from daq.errors import InputError
 from daq.exchange import cells
-from daq.exchange.dialects import NOTES_KEY, known_names
+from daq.exchange.dialects import NOTES_KEY, is_time_name, known_names
 
 SPACES = " "
 # Where two fit equally, the earlier is right: a comma is also a decimal mark.
 _SEPARATORS = ("\t", ";", "|", ",")
 _SAMPLE_ROWS = 60
 _MOST_TITLE_LINES = 500
+_MOST_ROWS_IN_TITLE = 20
 # Text, empty and time columns are not channels.
 _MAX_COLUMNS = 4 * MAX_CHANNELS
 _QUOTED = re.compile(rb'(?<![^,;\t\n])"(?:[^"]|""){0,300}+"(?![^,;\t\n])')
@@ -91,7 +92,7 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         sum(len(line.encode()) + 1 for line in lines[:first_line]),
         "\n".join(lines[: header or 0]),
         guess.width,
-        frozenset(column for column in guess.columns if _are_stamps(body, column)),
+        frozenset(i for i in guess.columns if cells.are_stamps(r[i] for r in body if i < len(r))),
         frozenset(i for i, each in enumerate(headings) if re.fullmatch(NOTES_KEY, each.key)),
     )
 
@@ -105,11 +106,6 @@ def _decimal_mark(body: list[list[str]], others: Iterable[list[str]], separator:
     if numerals and separator == ";":  # as often from a country that writes 1.234,5
         raise numerals[0].doubt()
     return None
-
-
-def _are_stamps(body: list[list[str]], column: int) -> bool:
-    filled = [row[column] for row in body if column < len(row) and row[column].strip()]
-    return 2 * sum(map(cells.is_stamp, filled)) > len(filled)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -139,7 +135,12 @@ class _Guess:
         self.columns = [i for i in range(self.width) if votes[i, _DATUM] > votes[i, _WORDS]]
         if not self.columns and self.body:
             self.columns = [i for i in range(self.width) if votes[i, _DATUM]]
-        self._first_row = next((i for i in range(len(lines)) if self._is_data(i)), len(lines))
+        # A line of title may pass for a row, so the rows are looked for under the first names.
+        names = next((i for i in range(max(self.body, default=0)) if self._is_names(i)), 0)
+        names = names if names < _MOST_ROWS_IN_TITLE else 0
+        self._first_row = next(
+            (i for i in range(names, len(lines)) if self._is_data(i)), len(lines)
+        )
         header = self.header()
         named = self.width if header is None else len(self.row(header))
         self.score = (
@@ -176,11 +177,17 @@ class _Guess:
     def _is_data(self, index: int) -> bool:
         count = self._under_columns(index)
         is_wide = 2 * len(self.row(index)) > self.width
-        return is_wide and count[_DATUM] > 2 * count[_WORDS] and self._lines[index][:1] != "#"
+        is_numbers = count[_DATUM] > 2 * count[_WORDS] and not self._is_names(index)
+        return is_wide and is_numbers and self._lines[index][:1] != "#"
 
     def _is_names(self, index: int) -> bool:
         count = self._under_columns(index)
-        return 2 * count[_WORDS] >= len(self.columns) and count[_WORDS] > count[_DATUM]
+        if 2 * count[_WORDS] >= len(self.columns) and count[_WORDS] > count[_DATUM]:
+            return True
+        # Probes may be named by number: `time,1,2,3`.
+        row = self.row(index)
+        is_full = count[_WORDS] and count[_WORDS] + count[_DATUM] == len(self.columns) > 2
+        return bool(is_full) and any(is_time_name(heading_of(cell).key) for cell in row)
 
     def _meaning(self, index: int) -> tuple[int, bool, int, int]:
         keys = [heading_of(cell).key for cell in self.row(index)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daq import units
-from daq.channels import MAX_CHANNELS, STANDARD, Channel, Role, check_name, standard_channel
+from daq.channels import MAX_CHANNELS, STANDARD, Channel, check_name, standard_channel
 from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.dialects import EXPORTED, UNSTATED, Dialect, Rule
@@ -47,9 +47,11 @@ def map_columns(
     mapped += known
     taken = {each.column for each in mapped} - also_kept
     names = {each.channel.name for each in mapped}
+    degrees = _in_title("egt_1", table.title, dialect) or options.degrees or ""
     for column in (column for column in columns if column not in taken):
         if dialect is EXPORTED or column.is_numeric():
-            own = _own_channel(column, names, dialect, position, table.columns.index(column))
+            own = _own_channel(column, names, dialect, table.columns.index(column))
+            own = _as_response(own, column, dialect, position, degrees)
             mapped.append(Mapped(own, column.numbers, column))
             names.add(own.name)
     if len(mapped) > MAX_CHANNELS:
@@ -75,7 +77,8 @@ def _convert(column: Column, name: str, spelling: str) -> Mapped:
     values = column.numbers
     if (scale, offset) != (1, 0):
         # Taking away the zero first makes 32 °F exactly 0 °C.
-        values = (values + round(offset / scale, 9)) * scale
+        with np.errstate(over="ignore"):
+            values = (values + round(offset / scale, 9)) * scale
     return Mapped(channel._replace(label=column.label), values, column)
 
 
@@ -152,9 +155,7 @@ def _candidates(
             stated = stated or (options.degrees if stored.units == "degC" else "") or ""
             spelling = stated or rule.units or stored.units
             if units.is_convertible(spelling, stored.units):
-                position = groups.get("position")
-                position = _POSITIONS.get(position or "", position)
-                yield name, _Candidate(column, rule, spelling, not stated, position)
+                yield name, _Candidate(column, rule, spelling, not stated, _side(found))
             elif not suffix and name not in options.channels:
                 why = "states no units" if spelling == UNSTATED else f"is in {spelling!r}"
                 table.remarks.notes.append(
@@ -172,6 +173,11 @@ def _match(rule: Rule, column: Column) -> tuple[re.Match[str] | None, str]:
         if found := re.fullmatch(rule.pattern, column.key[:cut]):
             return found, column.key[cut + 1 :]
     return None, ""
+
+
+def _side(found: re.Match[str]) -> str | None:
+    position = found.groupdict().get("position")
+    return _POSITIONS.get(position or "", position)
 
 
 def _in_title(name: str, title: str, dialect: Dialect) -> str:
@@ -246,9 +252,7 @@ def _check_assumed(
         table.remarks.notes.append(f"Units were assumed: {listed}. --map states others.")
 
 
-def _own_channel(
-    column: Column, taken: set[str], dialect: Dialect, position: str | None, index: int
-) -> Channel:
+def _own_channel(column: Column, taken: set[str], dialect: Dialect, index: int) -> Channel:
     """A column under its own name, which must not pass for a standard channel."""
     name = re.sub(r"[^a-z0-9]+", "_", column.key).strip("_") or f"column_{index + 1}"
     if dialect is EXPORTED:
@@ -261,12 +265,18 @@ def _own_channel(
         while name in taken or _stored(name):
             number += 1
             name = f"{stem}_{number}"
-    found = re.fullmatch(dialect.responses, column.key) if dialect.responses else None
-    side = found.groupdict().get("position") if found else None
-    is_response = found and _POSITIONS.get(side or "", side) in (None, position)
-    role: Role = "response" if is_response else "info"
     spelling = column.units if dialect is EXPORTED else units.tidy(column.units)
-    return Channel(check_name(name), spelling, role, column.label)
+    return Channel(check_name(name), spelling, "info", column.label)
+
+
+def _as_response(
+    channel: Channel, column: Column, dialect: Dialect, position: str | None, degrees: str
+) -> Channel:
+    for pattern, usual in dialect.responses.items():
+        if (found := re.fullmatch(pattern, column.key)) and _side(found) in (None, position):
+            usual = f"deg{degrees.upper()}" if degrees and usual == "degF" else usual
+            return channel._replace(role="response", units=channel.units or usual)
+    return channel
 
 
 def _with_roles(mapped: list[Mapped], table: Table, options: ReadOptions) -> list[Mapped]:

@@ -98,7 +98,7 @@ def plot_life(store: Store, history: UnitHistory, path: Path, channels: Sequence
             _draw(panels, envelope(Records(np.concatenate([p.time for p in parts]), values), width))
         panels[-1][0].set_xlabel(f"Age ({history.life_unit})")
         marks = [
-            _Mark(origins[life - 1] + age, f"{entry.action} {entry.text}", entry.action == "fail")
+            _Mark(origins[life - 1] + age, f"{entry.action}: {entry.text}", entry.action == "fail")
             for entry, life, age, _ in history.entries
             if entry.action != "hours"
         ]
@@ -211,7 +211,7 @@ def _mark(panels: list[tuple[Axes, Quantity]], marks: list[_Mark], *, widen: boo
             top.text(
                 position,
                 0.02,
-                printable(text.strip())[:28],
+                printable(text.strip(": "))[:28],
                 transform=top.get_xaxis_transform(),
                 rotation=90,
                 ha="right",

@@ -131,8 +131,11 @@ def _timeline(
         is_blank &= np.isnan(timed.times)
     if is_blank.all():
         raise InputError("It has no rows of numbers.")
+    if timed is None:  # a row of NaN still takes its place in time
+        worded = (column.texts != "" for column in table.columns if column.texts is not None)
+        is_blank &= np.logical_or.reduce([np.zeros_like(is_blank), *worded])
     if is_blank.any():
-        table.remarks.drop("empty or not a record", is_blank.sum())
+        table.remarks.drop("not a record", is_blank.sum())
         table.keep(~is_blank)
         if timed is not None:
             timed.times = timed.times[~is_blank]

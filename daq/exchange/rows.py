@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from daq.errors import InputError
 from daq.exchange import cells
+from daq.exchange.dialects import is_time_name
 from daq.exchange.layout import SPACES, Layout, split_row
 from daq.exchange.log import Remarks
 
@@ -46,8 +48,7 @@ def fit_rows(block: bytes, layout: Layout, is_last: bool, remarks: Remarks) -> R
     ends, line_ends = _cell_ends(block, separator)
     counts = np.diff(line_ends, prepend=-1)
     begins = np.append(0, ends[line_ends] + 1)
-    first_bytes = np.frombuffer(block, np.uint8)[begins[:-1]]
-    odd = (counts != layout.width) | (first_bytes == ord("#")) | (first_bytes == _NEWLINE)
+    odd = (counts != layout.width) | _may_be_no_record(block, begins, layout)
     odd[-_FOOTER_LINES:] |= is_last
     pieces, done, view = [], 0, memoryview(block)
     for index in np.flatnonzero(odd).tolist():
@@ -68,6 +69,20 @@ def fit_rows(block: bytes, layout: Layout, is_last: bool, remarks: Remarks) -> R
         return Rows(block, int(counts[0]), lengths.reshape(len(counts), -1).max(axis=0), True)
     width = int(counts.max(initial=0))
     return Rows(block, width, np.full(width, lengths.max(initial=0)), False)
+
+
+def _may_be_no_record(block: bytes, begins: NDArray[np.intp], layout: Layout) -> NDArray[np.bool_]:
+    """The lines that may be comments, be empty or be another header."""
+    first_bytes = np.frombuffer(block, np.uint8)[begins[:-1]]
+    may_be_empty = np.isin(first_bytes, list(f'{layout.separator} "\n'.encode()))
+    odd = (first_bytes == ord("#")) | (may_be_empty & (np.diff(begins) <= 3 * layout.width))
+    for heading in layout.headings:
+        if is_time_name(heading.key) or heading is layout.headings[0]:
+            label = heading.label.encode()
+            if len(label) > 2 and label[:1].isalpha() and label[:1] in block:
+                found = [each.start() for each in re.finditer(re.escape(label), block)]
+                odd[np.searchsorted(begins, found, "right") - 1] = True
+    return np.asarray(odd)
 
 
 def _cell_ends(block: bytes, separator: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -117,23 +132,42 @@ def _mend(
         remarks.drop("empty")
     elif line.startswith((b"#", b"```")) and (len(row) != layout.width or not _is_error(row[0])):
         remarks.drop("comment")
+    elif _is_header(row, layout):
+        remarks.drop("a repeated header")
     elif in_footer and _TOTALS.match(line) and len(cells.key_of(row[0])) < 12:
         remarks.drop("totals")
     elif len(row) > width:
         return _shorten(row, layout, width, remarks)
-    elif is_cut and len(row) > 1:
-        # Its last number may have lost digits.
-        remarks.repair("cut short")
-        return _line(row[:-1] + [""] * (layout.width - len(row) + 1), layout)
     elif len(row) < layout.width:
-        if not any(cells.numeral(cell) or cells.is_stamp(cell) for cell in row) or is_cut:
-            remarks.drop("not a record")
-            return b""
-        remarks.repair("fewer cells than the header")
-        return _line(row + [""] * (layout.width - len(row)), layout)
+        return _lengthen(row, layout, is_cut, remarks)
     else:
         return line
     return b""
+
+
+def _lengthen(row: list[str], layout: Layout, is_cut: bool, remarks: Remarks) -> bytes:
+    row = row[:-1] if is_cut else row  # its last number may have lost digits
+    if not any(cells.numeral(cell) or cells.is_stamp(cell) for cell in row):
+        remarks.drop("not a record")
+        return b""
+    remarks.repair("cut short" if is_cut else "fewer cells than the header")
+    return _line(row + [""] * (layout.width - len(row)), layout)
+
+
+def _is_header(row: list[str], layout: Layout) -> bool:
+    """A header with other columns would put the values under it in the wrong channels."""
+    labels = [cell.strip() for cell in row if cell.strip()]
+    own = [heading.label for heading in layout.headings]
+    if len(labels) < 2 or (own[0] not in labels and len(set(own) & set(labels)) < 2):
+        return False
+    if labels != own and any(cells.numeral(cell) or cells.is_stamp(cell) for cell in labels):
+        return False
+    if any(cell.strip() not in ("", label) for cell, label in zip(row, own, strict=False)):
+        raise InputError(
+            f"It holds a second table, headed {', '.join(labels[:4])[:60]!r}. "
+            "Save each table as a file of its own."
+        )
+    return True
 
 
 def _is_error(cell: str) -> bool:

@@ -137,8 +137,7 @@ def frame_table(frame: pd.DataFrame, decimal: str | None = None) -> Table:
         heading = heading_of(str(label), stated.get(label, ""))
         if series.dtype.kind == "m":
             series, heading = series.dt.total_seconds(), heading._replace(units="s")
-        sample = [] if series.dtype.kind in "biuf" else series.dropna()[:20]
-        is_stamps = 2 * sum(cells.is_stamp(str(cell)) for cell in sample) > len(sample)
+        is_stamps = series.dtype.kind not in "biuf" and cells.are_stamps(series.dropna()[:20])
         part = _part(series, decimal, as_text=is_stamps)
         columns.append(_join(heading, deque([part._replace(numbers=part.numbers + 0)]), is_stamps))
     return Table(columns)
@@ -255,4 +254,7 @@ def _join(heading: Heading, parts: deque[_Part], is_stamps: bool) -> Column:
     units = next((part.units for part in parts if part.units), heading.units)
     numbers = np.concatenate([part.numbers for part in parts])
     parts.clear()
+    if texts is not None and not is_stamps and np.isnan(numbers).all():
+        # A logger leaves its dates blank until it has a satellite fix.
+        is_stamps = cells.are_stamps(texts[texts != ""][:20])
     return Column(heading.label, heading.key, units, numbers, texts, is_stamps)

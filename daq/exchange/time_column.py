@@ -11,14 +11,13 @@ from daq import units
 from daq.errors import InputError
 from daq.exchange import cells, dates
 from daq.exchange.dates import DAY_S, SPREADSHEET_EPOCH_DAY, DateStyle, Stamps
-from daq.exchange.dialects import CYCLE_KEY, DATE_KEY, OFFSET_KEY, TIME_KEYS
+from daq.exchange.dialects import CYCLE_KEY, DATE_KEY, OFFSET_KEY, TIME_KEYS, is_time_name
 from daq.exchange.log import ReadOptions
 from daq.exchange.table import Column, Numbers, Table
 from daq.store.header import TimeUnits
 
 _UNIX_S = (6e8, 4.2e9)  # 1989 to 2103
 _SPREADSHEET_DAYS = (32_000, 74_000)
-_NAMED_UNITS = {"millis": "ms", "micros": "us", "seconds": "s", "secs": "s"}
 
 
 @dataclass
@@ -34,6 +33,9 @@ class RowTimes:
 def row_times(table: Table, options: ReadOptions, style: DateStyle) -> RowTimes | None:
     """None where the rows are timed only by their rate."""
     chosen, stated = table.choose(options.time, "--time") if options.time else (None, "")
+    for column in table.columns:
+        if not column.is_stamps and (column is chosen or is_time_name(column.key)):
+            dates.respell(column)
     elapsed = chosen if chosen and not chosen.is_stamps else None
     if chosen is None:
         elapsed = _elapsed_column(table)
@@ -75,7 +77,8 @@ def _name_and_units(column: Column) -> tuple[str, str]:
         return name, suffix
     if re.fullmatch(CYCLE_KEY, column.key):
         return column.key, "cycle"
-    return column.key, column.units or _NAMED_UNITS.get(column.key, "")
+    is_units = not column.units and units.is_convertible(column.key, "s")
+    return column.key, column.key if is_units else column.units
 
 
 def _counts_cycles(spelling: str) -> bool:
@@ -171,10 +174,10 @@ def _day_and_clock(table: Table, chosen: Column | None) -> tuple[Column | None, 
     for column in sorted(table.columns, key=preference):
         sample = _first_text(column)
         date = cells.DATE.match(sample)
-        has_both = date and sample[date.end() :].strip(" T0:")
+        has_both = date and sample[date.end() :].strip(" T0:.")
         if has_both and day is None and (clock is None or clock is not chosen):
             return column, None
-        is_timely = column is chosen or re.fullmatch("|".join((*TIME_KEYS, DATE_KEY)), column.key)
+        is_timely = column is chosen or is_time_name(column.key)
         if date or (is_timely and not column.is_stamps and _is_serial_date(column)):
             day = day or column
         elif sample and sample[0].isdigit() and not re.fullmatch(OFFSET_KEY, column.key):

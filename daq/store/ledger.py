@@ -2,7 +2,7 @@
 
 import json
 import math
-import secrets
+import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -53,7 +53,7 @@ class Entry:
     after: str = ""
     supersedes: str = ""
     settles: list[str] = field(default_factory=list)
-    entry_id: str = field(default_factory=lambda: secrets.token_hex(6))
+    entry_id: str = field(default_factory=lambda: os.urandom(6).hex())
     written_at: str = field(default_factory=utc_now)
 
 

@@ -55,7 +55,7 @@ class RunFilter:
 
 def list_runs(store: Store, wanted: RunFilter) -> tuple[list[ListedRun], list[str]]:
     """The runs by unit and in the order of its life, and a message for each unreadable file."""
-    units = store.units() if wanted.unit is None else [store.known_unit(wanted.unit)]
+    units = store.units() if wanted.unit is None else [wanted.unit]
     histories = [store.history(unit, partial=True) for unit in units]
     hidden = ("moved",) if wanted.with_excluded else ("moved", "excluded")
     runs = [

@@ -53,9 +53,12 @@ class Store:
         """The store's spelling of a unit that must exist."""
         if folders := self.folders(unit):
             return folders[0].name
+        raise InputError(self.no_such_unit(unit))
+
+    def no_such_unit(self, unit: str) -> str:
         close = close_ids(unit, self.units())
         advice = f"Did you mean {' or '.join(close)}?" if close else "See `daq unit list`."
-        raise InputError(f"{self.root} has no unit {unit!r}. {advice}")
+        return f"{self.root} has no unit {unit!r}. {advice}"
 
     def runs(self, unit: str) -> list[StoredRun]:
         """The unit's runs in the order of its life, with replays but without excluded runs."""

@@ -1,6 +1,7 @@
 """Checking a whole store: every value against its checksum, and every history for conflicts."""
 
 import os
+import signal
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -71,7 +72,9 @@ def _check_all(paths: list[Path]) -> list[tuple[str, str] | StoreError]:
     processes = min(os.cpu_count() or 1, len(paths) // _FILES_PER_PROCESS)
     if processes < 2:
         return list(map(_check, paths))
-    with ProcessPoolExecutor(processes) as pool:
+    with ProcessPoolExecutor(
+        processes, None, signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    ) as pool:
         return list(pool.map(_check, paths, chunksize=16))
 
 

@@ -99,6 +99,13 @@ def test_a_garmin_logs_name_settles_a_date_that_a_spreadsheet_respelled(read):
     assert read(respelled, "log_200706_235900_ABCD.csv").started_at.startswith("2020-07-06")
 
 
+def test_a_garmin_log_may_wait_long_for_its_first_fix(read):
+    *heading, blank, _, _, fixed, _ = G1000.splitlines(keepends=True)
+    stamps = (f"00:{second // 60:02}:{second % 60:02}" for second in range(1000))
+    log = read("".join([*heading, blank * 700, *(fixed.replace("00:00:01", s) for s in stamps)]))
+    assert (log.started_at, log.records.time[-1]) == ("2020-06-30T22:00:00+00:00", 999)
+
+
 def test_a_g3x_log_names_each_column_twice(read):
     log = read(
         '#airframe_info,log_version="1.00",product="GDU 460"\n'

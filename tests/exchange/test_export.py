@@ -142,5 +142,5 @@ def test_plots_are_written_whatever_the_notes_hold(daq, run, tmp_path, words, na
     content = (tmp_path / name).read_bytes()
     assert content.startswith(magic)
     if name == "life.svg":
-        assert rb"service $\oops$" in content
+        assert rb"service: $\oops$" in content
         assert b"(simulated)" in content

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 
 import pytest
 
@@ -102,6 +103,13 @@ def test_an_interrupted_import_leaves_no_part_of_a_run(daq, log, store, monkeypa
         patch.setattr("daq.store.run_writer.check_run", interrupt)
         daq("import", log("a"), "--unit", "E1", "--failed", status=1)
     assert [path for path in store.root.rglob("*") if path.is_file()] == []
+
+
+def test_a_full_disk_refuses_the_log_before_anything_is_written(daq, log, store, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=10_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
+    assert "0 MB free" in daq("import", log("a"), "--unit", "E1", status=1).stderr
+    assert not store.root.exists()
 
 
 def test_a_close_id_is_warned_of_and_another_kind_is_refused(daq, log):

@@ -59,9 +59,10 @@ def test_every_thrust_stand_log(public_data, store):
         speeds = [values * RPM[units[1]] for values, units in column(r".* [Ss]peed \((.*)\)")]
         expected = {"thrust": thrust * KGF[units[1]], "rpm": max(speeds, key=np.nansum)}
         expected |= {"voltage": column("Voltage")[0][0], "current": column("Current")[0][0]}
-        expected |= {"torque": values * 100 / 9.80665 for values, _ in column("Torque")}
+        for values, _ in column("Torque"):
+            expected["torque"] = values * 100 / 9.80665
         assert expected.keys() <= records.values.keys(), path.name
-        expected |= {"throttle": (values - 1000) / 10 for values, _ in column("ESC|Throttle")}
+        expected["throttle"] = (column("ESC|Throttle")[0][0] - 1000) / 10
         for channel in run.header.channels:
             pattern = re.sub(r"\\?[^\0-\x7f]", ".+", re.escape(channel.label)) + "$"
             expected[channel.label] = column(pattern)[0][0]

@@ -77,6 +77,16 @@ def test_a_cell_that_is_no_number_is_blank_even_in_the_first_row(read, cell):
     np.testing.assert_equal(log.records.values["rpm"], [np.nan, 6, 7])
 
 
+def test_a_row_of_nan_keeps_its_place_in_a_log_timed_by_its_rate(read):
+    log = read("rpm,voltage\n1,2\nNaN,NaN\n,\n3,4\n", rate_hz=1)
+    np.testing.assert_equal(log.records.values["rpm"], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize("title", ["", "2024-03-14,10:00:00,1,2\n"])
+def test_columns_may_be_named_by_number_under_a_title_of_numbers(read, title):
+    assert list(read(title + "time,1,2,3\n0,5,6,7\n1,5,6,7\n").records.values) == ["n1", "n2", "n3"]
+
+
 def test_the_summary_counts_every_dropped_and_repaired_row(daq, save):
     log = save("time,rpm\n0,1\n\n,\n1,oops\nlater,3\n2,4\n3,5\n# end\n")
     printed = daq("import", log, "--unit", "E1").stdout
@@ -95,6 +105,7 @@ def test_the_summary_counts_every_dropped_and_repaired_row(daq, save):
         (b"PK\3\4....", "workbook"),
         (gzip.compress(timed(*range(999)).encode())[:-40], "cut short"),
         (timed(0, 0.0001, 0.0002), "10000 rows a second"),
+        ("time,rpm,voltage\n0,5,12\n1,6,12\ntime,voltage,rpm\n2,12,7\n", "second table"),
         ("time\n0\n1\n", "no column of numbers"),
         ("\n".join([",".join(["time", *(f"c{n}" for n in range(257))]), "1," * 258]), "256"),
     ],

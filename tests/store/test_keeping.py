@@ -176,8 +176,7 @@ def test_an_indexed_listing_loads_no_array_library(desk):
 def test_a_run_in_progress_is_part_of_the_history_and_stays_readable_when_sealed(desk):
     desk.chain("aaaa")
     stated = vars(desk.store.runs("E1")[0].header) | {"run_id": "live", "previous_run_id": "aaaa"}
-    part = RunPart("live", 1)
-    part.facts = header_facts(RunHeader(**stated), absent=[])
+    part = RunPart("live", header_facts(RunHeader(**stated), absent=[]))
     rows = b"".join(row_format(1).pack(10 * row, 4000, b"\0") for row in range(181))
     part.blocks.append((0, bytearray(rows)))
     with closing(SpoolWriter(spool_path(desk.root, "live"), 1)) as writer:

@@ -57,7 +57,9 @@ def command(
     RCbenchmark, Tyto, Garmin and JPI logs need only --unit. Dated logs follow their dates, and the
     others the order given. A file that is already in the store adds nothing.
     """
-    if form and (unit or after or any(reading.values())):
+    if form and (
+        unit or after or any(value not in (None, {}, "engine") for value in reading.values())
+    ):
         raise click.UsageError("--format cmapss takes only --failed, --prefix and --type.")
     if not form and (unit is None or prefix):
         raise click.UsageError("Name the unit with --unit ID. --prefix is for --format cmapss.")

@@ -25,10 +25,13 @@ def command(store_path: Path, as_json: bool, **filters: Any) -> None:
     from daq.store.store import Store
     from daq.text import duration_text
 
-    runs, damaged = list_runs(Store(store_path), RunFilter(**filters))
+    store = Store(store_path)
+    runs, damaged = list_runs(store, RunFilter(**filters))
     if damaged and not runs:
         raise StoreError(damaged[0])
     warn(damaged)
+    if filters["unit"] and not store.folders(filters["unit"]):
+        warn([store.no_such_unit(filters["unit"])])
     if as_json:
         print_json([listed.summary() for listed in runs])
     elif runs:
