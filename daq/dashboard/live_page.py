@@ -28,6 +28,8 @@ class _LiveView:
         self._charted_s = 0.0
 
     def update(self) -> None:
+        if self._box.is_deleted:  # the next page is about to be built
+            return
         feed = self._site.feed
         status = feed.status
         # The daemon may come back with another bench file.
