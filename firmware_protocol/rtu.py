@@ -63,14 +63,16 @@ def _crc_of_byte(crc: int) -> int:
     return crc
 
 
-_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
+_CRC_TABLE = [tuple(_crc_of_byte(byte).to_bytes(2, "little")) for byte in range(256)]
 
 
 def with_crc(message: bytes) -> bytes:
-    crc = 0xFFFF
+    low = high = 0xFF
+    # The host checks every reply with this. As two bytes, the CRC needs no shifts or masks.
     for byte in message:
-        crc = crc >> 8 ^ _CRC_TABLE[(crc ^ byte) & 0xFF]
-    return message + crc.to_bytes(2, "little")
+        low, carried = _CRC_TABLE[low ^ byte]
+        low, high = low ^ high, carried
+    return message + bytes([low, high])
 
 
 def is_intact(frame: bytes) -> bool:

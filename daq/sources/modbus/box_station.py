@@ -48,7 +48,7 @@ class BoxStation(Station):
         self._ahead: Record | None = None
         self._clock = ClockFit()
         self._live_us, self._live_changed_s = -1, 0.0
-        self._fetch_s = 0.0
+        self._fetch_s = self._heard_s = 0.0
 
     @property
     def reads(self) -> Sequence[Request]:
@@ -138,7 +138,8 @@ class BoxStation(Station):
         elif self._behind() < 0:
             # Its count went back, so it has restarted and drawn the same ID. We give it another.
             self._begin_boot(record, self._boot_id + COUNTER_RANGE)
-        self._clock.observe(record.time_us / 1e6 + record.age_ms / 1e3, time.monotonic())
+        self._heard_s = time.monotonic()
+        self._clock.observe(record.time_us / 1e6 + record.age_ms / 1e3, self._heard_s)
         self.on_state(record.state)
         return record
 
@@ -184,12 +185,12 @@ class BoxStation(Station):
             values,
             flags,
         )
-        is_old = time.monotonic() - time_s > _BACKFILLED_AFTER_S
+        is_old = self._heard_s - time_s > _BACKFILLED_AFTER_S
         self._sink.latched(self.names, latched, backfilled=is_old)
 
     def _is_stale(self, record: Record) -> bool:
         """A box whose measuring has hung may still answer, with the same values for ever."""
-        now_s = time.monotonic()
+        now_s = self._heard_s
         if record.time_us != self._live_us:
             self._live_us, self._live_changed_s = record.time_us, now_s
         return now_s - self._live_changed_s > _STALE_AFTER_S

@@ -45,7 +45,10 @@ class Bus(Source):
             station.open(sink, resume)
 
     def poll(self, due_s: float, next_due_s: float) -> None:
-        self.attend()
+        for output in self._outputs:
+            if output.is_busy:
+                self._is_called = True
+        self._attend_if_called()
         if len(self.stations) == 1:
             self.stations[0].poll(due_s)
         else:

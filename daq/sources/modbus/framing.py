@@ -16,11 +16,6 @@ def rtu_frame(message: bytes) -> bytes:
     return _RTU.intern_encode(message, 0)
 
 
-def is_intact(frame: bytes) -> bool:
-    # The CRC of a frame that ends in its own CRC is zero.
-    return not FramerRTU.compute_CRC(frame)
-
-
 def rtu_reply_size(received: bytes, at: int, device_ids: Container[int]) -> int:
     """The size of the frame that would begin at `at`, or 0 where none can."""
     device_id, function, byte_count = received[at : at + 3]

@@ -20,6 +20,8 @@ _SECOND_REPLY_S = 0.03
 _UNPROVEN_WAIT_S = 30.0
 # These come from a gateway, or promise a reply, so the request may still be answered.
 _NOT_FINAL = (Refusal.ACKNOWLEDGE, Refusal.GATEWAY_PATH, Refusal.GATEWAY_TARGET)
+# Whether a reply that these requests could have drawn is good enough for this one.
+_Answers = Callable[[Request, list[Request]], bool]
 
 
 class Line:
@@ -94,7 +96,7 @@ class Peer:
     def read(self, request: Request) -> bytes:
         """The data of the reply."""
         self._line.before_read()
-        if self.unanswered.blocks(request):
+        if self.unanswered and self.unanswered.blocks(request):
             self._get_in_step(request)
         reply = self._exchange(request, self._is_only_cause)
         if reply[1] & EXCEPTION_BIT:
@@ -151,29 +153,33 @@ class Peer:
     def _confirms(self, request: Request, causes: list[Request]) -> bool:
         return causes == [request] and not self.unanswered.contradicts(request)
 
-    def _exchange(
-        self, request: Request, answers: Callable[[Request, list[Request]], bool]
-    ) -> bytes:
+    def _exchange(self, request: Request, answers: _Answers) -> bytes:
         port = self._port
         if not port.is_open:
             self._line.reopen()
         try:
             for late in port.wait_until_free():
                 self._line.route(late)
-            now_s = time.monotonic()
-            self.unanswered.add(request, now_s)
             port.send(request)
-            wait_s = port.wire_s(request) + min(self.device.timeout_s, self.patience_s)
-            return self._await(request, answers, now_s + wait_s)
+            sent_s = time.monotonic()
+            deadline_s = sent_s + port.wire_s(request) + min(self.device.timeout_s, self.patience_s)
+            replies = port.receive(deadline_s)
+            if len(replies) == 1 and not self.unanswered and request.is_served_by(replies[0]):
+                self.silences = 0
+                return replies[0]
+            self.unanswered.add(request, sent_s)
+            return self._sort_out(request, answers, replies, deadline_s)
         except OSError as error:
             port.close()
+            self.unanswered.add(request, time.monotonic())
             raise LineError("unplugged", f"connection lost: {error.strerror or error}") from error
 
-    def _await(
-        self, request: Request, answers: Callable[[Request, list[Request]], bool], deadline_s: float
+    def _sort_out(
+        self, request: Request, answers: _Answers, replies: Sequence[bytes], deadline_s: float
     ) -> bytes:
+        """Go through what comes, which may be late, refused or another device's."""
         failure = None
-        while replies := self._port.receive(deadline_s):
+        while replies:
             answer = None
             for reply in replies:
                 causes = self._line.route(reply)
@@ -190,8 +196,7 @@ class Peer:
                         deadline_s = min(deadline_s, time.monotonic() + _SECOND_REPLY_S)
             if answer:
                 return answer
-            if time.monotonic() > deadline_s:
-                break
+            replies = self._port.receive(deadline_s) if time.monotonic() < deadline_s else ()
         if failure or self._port.garbled:
             raise failure or LineError("bad_crc")
         self.silences += 1

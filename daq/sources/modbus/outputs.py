@@ -18,6 +18,7 @@ _RETRY_S = 0.1
 _THROTTLE_PERIOD_S = (0.04, 0.2)
 _HEARTBEAT_LOST_S = 0.5
 _REPEAT_CUT_S = 1.0
+_AT_REST = Demand()
 
 
 class LineOutput(Output):
@@ -36,11 +37,19 @@ class LineOutput(Output):
         before = self._demand
         if demand.cut != before.cut:
             self.cut_confirmed, self.failures, self._retry_s = False, 0, 0.0
-        if demand.cut:
-            self._needs_reset, self._has_tripped = True, False
         self._demand, self._demanded_s, self._is_fresh = demand, time.monotonic(), True
+        # Only now, or the bus's thread could take a cut that is about to begin for one that ended.
+        if demand.cut:
+            self._needs_reset = True
+        elif before.cut:
+            self._has_tripped = False
         if demand != before or demand.throttle_percent is not None:
             self.call()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it may have something to send without a new demand."""
+        return self.failures > 0 or self._needs_reset or self._demand != _AT_REST
 
     def step(self) -> bool:
         """Send the one frame that matters most, and say whether there was any to send."""
@@ -64,6 +73,9 @@ class LineOutput(Output):
     def _trip(self, reason: str) -> None:
         if not self._has_tripped:
             self._has_tripped, self.tripped = True, reason
+
+    def _reset_is_due(self) -> bool:
+        return self._needs_reset and not self._demand.cut
 
     def _throttle_is_due(self) -> bool:
         """Only a recent demand is sent, so a watchdog starves when the demands stop."""
@@ -116,7 +128,7 @@ class BoxOutput(LineOutput):
                 return False
             self._peer.write(self._command("cut", 1))
             self.cut_confirmed, self._holds, self._may_hold = self._demand.cut, False, False
-        elif self._needs_reset:
+        elif self._reset_is_due():
             self._peer.write(self._command("cut", 0, 0))
             self._needs_reset, self._holds, self._may_hold = self._demand.cut, False, False
         elif demand.throttle_percent is not None and self.can_throttle:
@@ -180,7 +192,7 @@ class RegisterCut(_RegisterOutput):
                 return False
             self._write(cut.table, cut.address, cut.encode(cut.value))
             self.cut_confirmed, self._repeat_s = self._demand.cut, time.monotonic() + _REPEAT_CUT_S
-        elif self._needs_reset:
+        elif self._reset_is_due():
             self._write(cut.table, cut.address, cut.encode(cut.released))
             self._needs_reset = self._demand.cut
         else:

@@ -26,6 +26,9 @@ class Request(NamedTuple):
         """Whether `reply` could answer this. An exception reply names only the function."""
         if reply[1] & rtu.EXCEPTION_BIT:
             return reply[1] ^ rtu.EXCEPTION_BIT == self.function and len(reply) == 3
+        return self.is_served_by(reply)
+
+    def is_served_by(self, reply: bytes) -> bool:
         return len(reply) == self.reply_size and reply.startswith(self.reply_head)
 
 

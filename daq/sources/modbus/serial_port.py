@@ -12,7 +12,7 @@ from functools import lru_cache
 import serial
 
 from daq.errors import DeviceError, RefusedError
-from daq.sources.modbus.framing import CRC_SIZE, is_intact, rtu_frame, rtu_reply_size
+from daq.sources.modbus.framing import CRC_SIZE, rtu_frame, rtu_reply_size
 from daq.sources.modbus.port import Port
 from daq.sources.modbus.requests import Request
 from firmware_protocol import rtu
@@ -83,15 +83,16 @@ class SerialPort(Port):
 
     def wait_until_free(self) -> Sequence[bytes]:
         late: list[bytes] = []
-        give_up_s = time.monotonic() + _LONGEST_FRAME * self._character_s
+        began_s = now_s = time.monotonic()
         while True:
-            if (wait_s := self._heard_s + self._gap_s - time.monotonic()) > 0:
+            if (wait_s := self._heard_s + self._gap_s - now_s) > 0:
                 time.sleep(wait_s)
             if not self._poller.poll(0):
                 return late
             self._read()
             late += self._take_replies()
-            if self._heard_s > give_up_s:
+            now_s = self._heard_s
+            if now_s - began_s > _LONGEST_FRAME * self._character_s:
                 return late
 
     def send(self, request: Request) -> None:
@@ -100,8 +101,11 @@ class SerialPort(Port):
         self._echo = frame if self.echoes or request.reply_head != request.message else b""
         self._head, self._size = request.reply_head, request.reply_size + CRC_SIZE
         self._received, self.garbled = b"", False
-        with contextlib.suppress(BlockingIOError):  # nobody reads the far end: the same as silence
+        try:
             os.write(self._descriptor, frame)
+        except BlockingIOError:
+            # Nobody reads the far end. Old commands must not be waiting when somebody does.
+            self._serial.reset_output_buffer()
 
     def receive(self, deadline_s: float) -> Sequence[bytes]:
         while self._poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
@@ -147,7 +151,7 @@ class SerialPort(Port):
                 self.echoes, self._echo = True, b""
                 continue
             end = at + rtu_reply_size(received, at, self._device_ids)
-            if at < end <= len(received) and is_intact(received[at:end]):
+            if at < end <= len(received) and rtu.is_intact(received[at:end]):
                 replies.append(received[at : end - CRC_SIZE])
                 used = at = end
             elif end > len(received) and received.startswith(self._head, at):

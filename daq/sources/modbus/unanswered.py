@@ -26,9 +26,12 @@ class Unanswered:
         self._sent = 0
         self._requests: dict[Request, _Sendings] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._requests)
+
     def add(self, request: Request, now_s: float) -> None:
         self._sent += 1
-        earlier = self._requests.get(request) if self._requests else None
+        earlier = self._requests.get(request)
         first = earlier.first if earlier else self._sent
         self._requests[request] = _Sendings(first, self._sent, now_s)
 
@@ -51,8 +54,6 @@ class Unanswered:
 
     def blocks(self, request: Request) -> int:
         """The number of the last sending whose reply could pass for this request's, or 0."""
-        if not self._requests:
-            return 0
         return max((sent.last for sent in self._alike(request)), default=0)
 
     def contradicts(self, write: Request) -> bool:
