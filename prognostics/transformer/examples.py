@@ -10,14 +10,15 @@ from prognostics.transformer.lesson import Batch, Inputs
 from prognostics.transformer.view import Histories, Layout, Views
 
 BATCH = 256
-_USED_SHARE = 0.2
-_USED_CAUTION = 1.3
-_PACE_SPREAD, _ODD_PACE_SPREAD, _ODD_PACE_SHARE = 0.1, 0.6, 0.05
-_BASELINE_NOISE, _OFFSET_NOISE, _BLOCK_NOISE, _CONDITION_NOISE = 0.4, 0.1, 0.2, 0.4
-_DAMAGED_SHARE, _LOST_SIGNALS = 0.15, 0.25
-_LARGE_FLEET = 80
-_LOG_OFFSET = 0.3
+_USED_SHARE, _USED_CAUTION = 0.2, 1.6
+_LOG_OFFSET = 0.3  # typical labels
 _HELD_OUT_BATCHES = 6
+# How much examples vary in a fleet of _LARGE_FLEET lives. Noise is in healthy standard deviations.
+_LARGE_FLEET = 80
+_PACE_SPREAD, _ODD_PACE_SPREAD, _ODD_PACE_SHARE = 0.1, 0.6, 0.05
+_BASELINE_NOISE, _OFFSET_NOISE, _BLOCK_NOISE, _CONDITION_NOISE = 0.3, 0.1, 0.25, 0.4
+_DISGUISE = 0.4
+_DAMAGED_SHARE, _LOST_SIGNALS = 0.15, 0.25
 
 
 class Examples:
@@ -29,7 +30,7 @@ class Examples:
         rul_cap: float | None,
         labelled: Sequence[np.ndarray] | None = None,
     ) -> None:
-        failed = [track for track in tracks if track.failed]
+        failed = [track for track in tracks if track.failed and len(track)]
         self._histories = Histories(failed)
         self._remaining = np.concatenate([track.labels() / track.step for track in failed])
         self._cap = np.inf if rul_cap is None else rul_cap / failed[0].step
@@ -39,31 +40,37 @@ class Examples:
             self._labelled = np.concatenate([mask for mask, track in masks if track.failed])
         self._rows = np.flatnonzero(self._labelled)
         # The fewer the lives, the more each must be varied.
-        self._strength = float(np.clip((_LARGE_FLEET / len(failed)) ** (1 / 3), 0.7, 2))
+        self.scarcity = float(np.clip((_LARGE_FLEET / len(failed)) ** (1 / 3), 0.8, 2))
+        self._wear_axis = self._histories.mean_change()
+        self._wear_axis /= np.linalg.norm(self._wear_axis) or 1
         self.life_steps = max(1.0, float(np.median([t.end_age / t.step for t in failed])))
-        self.typical_label = max(1e-3, float(np.minimum(self._remaining, self._cap).mean()))
+        labels = np.minimum(self._remaining[self._rows], self._cap)
+        self.typical_label = max(1e-3, float(labels.mean()))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def varied(self, layout: Layout, scale: float, random: np.random.Generator) -> Batch:
         """Without noise a network knows a training unit by its baseline, and recites its life."""
-        strength = self._strength
-        odd = random.random(BATCH) < _ODD_PACE_SHARE
-        spread = np.where(odd, _ODD_PACE_SPREAD, _PACE_SPREAD * strength)
-        pace = np.exp(spread * random.standard_normal(BATCH)).clip(0.3, 3.3)
+        scarcity = self.scarcity
+        odd = random.random(BATCH) < _ODD_PACE_SHARE * scarcity
+        spread = np.where(odd, _ODD_PACE_SPREAD, _PACE_SPREAD * scarcity)
+        pace = np.exp(spread * random.standard_normal(BATCH)).clip(0.25, 4)
         views, remaining, used = self._drawn(layout, random, pace)
 
         def noise(size: float, *shape: int) -> Floats:
-            return np.float32(size * strength) * random.standard_normal(shape, np.float32)
+            return np.float32(size * scarcity) * random.standard_normal(shape, np.float32)
 
         signals = views.baseline.shape[1]
         views.signals += noise(_OFFSET_NOISE, BATCH, 1, signals)
         views.signals += noise(_BLOCK_NOISE, *views.signals.shape)
-        views.baseline += noise(_BASELINE_NOISE, BATCH, signals)
         views.conditions += noise(_CONDITION_NOISE, BATCH, 1, views.conditions.shape[2])
         views.conditions += noise(_BLOCK_NOISE, *views.conditions.shape)
-        damaged = random.random((BATCH, 1)) < _DAMAGED_SHARE * strength**2
+        views.baseline += noise(_BASELINE_NOISE, BATCH, signals)
+        # Along the direction of wear a baseline tells how used a unit came. The rest names it.
+        disguise = noise(_DISGUISE * scarcity**2, BATCH, signals)
+        views.baseline += disguise - np.outer(disguise @ self._wear_axis, self._wear_axis)
+        damaged = random.random((BATCH, 1)) < _DAMAGED_SHARE * scarcity**2
         views.missing |= damaged & (random.random((BATCH, signals)) < _LOST_SIGNALS)
         return self._batch(views.inputs(layout), remaining, used, scale)
 
@@ -75,7 +82,9 @@ class Examples:
 
     def _batch(self, inputs: Inputs, remaining: Floats, used: np.ndarray, scale: float) -> Batch:
         target = np.minimum(remaining, self._cap) / scale
-        return Batch(inputs, target, _LOG_OFFSET, np.where(used, _USED_CAUTION, 1))
+        # An hour's error matters more near the end. A cap has already seen to that.
+        offset = _LOG_OFFSET if self._cap > self.life_steps else self._cap / scale
+        return Batch(inputs, target, offset, np.where(used, _USED_CAUTION, 1))
 
     def _drawn(
         self, layout: Layout, random: np.random.Generator, pace: Floats
@@ -90,5 +99,4 @@ class Examples:
         rows = np.where(used, later, rows)
         views = histories.views(layout, rows, np.where(used, arrival, first), pace)
         views.age = np.where(used & (random.random(BATCH) < 0.5), views.seen, views.age)
-        views.departures(layout)
         return views, self._remaining[rows] / pace, used

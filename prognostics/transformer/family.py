@@ -16,10 +16,10 @@ from prognostics.transformer.view import Histories, Layout
 
 WINDOW_ONLY = "window-only"
 VIEWS_AT_ONCE = 256
-_EPOCHS = 10
+_EPOCHS = 12
 _PATIENCE = 6
-_RATE = 8e-3
-_LEAST_STEPS, _MOST_STEPS = 150, 1500
+_RATE = 0.012
+_LEAST_STEPS, _MOST_STEPS = 96, 1500
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,6 @@ class LifeModel:
     ) -> Floats:
         def inputs(some: slice) -> Inputs:
             views = histories.views(self.layout, rows[some])
-            views.departures(self.layout)
             hidden = np.flatnonzero(occluded[some] >= 0)
             views.signals[hidden, :, occluded[some][hidden]] = 0
             return views.inputs(self.layout)
@@ -90,7 +89,7 @@ def plan(job: Job, labelled: Sequence[np.ndarray] | None = None) -> tuple[Layout
     held_out = []
     if any(track.failed for track in job.validation):
         held_out = Examples(job.validation, job.rul_cap).plain(layout, scale)
-    steps = np.clip(_EPOCHS * len(examples) // BATCH, _LEAST_STEPS, _MOST_STEPS)
+    steps = np.clip(_EPOCHS * len(examples) / BATCH / examples.scarcity, _LEAST_STEPS, _MOST_STEPS)
     schedule = Schedule(
         epochs=_EPOCHS,
         steps_per_epoch=int(steps) // _EPOCHS,

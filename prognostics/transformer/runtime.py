@@ -1,6 +1,8 @@
 """A trained network, run through ONNX Runtime."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +12,8 @@ import onnxruntime
 from daq.errors import StoreError
 from daq.store.records import Floats
 from prognostics.transformer.lesson import Inputs
+
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,16 @@ class Graph:
 
     def outputs(self, inputs: Callable[[slice], Inputs], count: int, at_once: int) -> Floats:
         """The answers for `count` examples, which are cut a few at a time to stay in the cache."""
-        answers = np.empty(count)
-        for first in range(0, count, at_once):
+        answers, session = np.empty(count), self._session
+
+        def answer(first: int) -> None:
             some = slice(first, first + at_once)
             feed = {f"input_{number}": values for number, values in enumerate(inputs(some))}
-            answers[some] = self._session.run(None, feed)[0]
+            answers[some] = session.run(None, feed)[0]
+
+        # The operators are too small to share among threads, so each thread takes whole batches.
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
+            list(threads.map(answer, range(0, count, at_once)))
         return answers
 
     @cached_property

@@ -4,27 +4,26 @@ import io
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from daq.store.records import Floats
 from prognostics.models.archive import read_state, write_state
 from prognostics.models.interface import Job
 from prognostics.models.state import from_state, to_state
-from prognostics.transformer.lesson import Batch, Inputs, Lesson, Schedule
+from prognostics.transformer.learner import Learner
+from prognostics.transformer.lesson import Inputs, Lesson, Schedule
 from prognostics.transformer.runtime import Graph
-from prognostics.transformer.weights import fill, parts_of, to_vector
+from prognostics.transformer.weights import fill, to_vector
 
 CHECKPOINT_S = 5.0
 # Dropout is seeded afresh this often, so a fit that resumes there repeats the unbroken one.
 _ROUND_STEPS = 10
-# Below this many input values in a batch, converting to bfloat16 costs more than it saves.
-_BFLOAT16_VALUES = 1 << 18
 
 
 @dataclass
@@ -38,73 +37,6 @@ class _Record:
     best: Floats | None = None
     best_epoch: int = 0
     least: float = math.inf
-
-
-class Learner:
-    """A network with its optimiser, on CUDA where there is one."""
-
-    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = network.to(self._device)
-        self._parameters = list(network.parameters())
-        self._schedule = schedule
-        # The optimiser works on one long copy, since a hundred small updates cost far more.
-        self._joined = nn.utils.parameters_to_vector(self._parameters).detach()
-        self._parts = parts_of(self._joined, self._parameters)
-        self._optimiser = torch.optim.Adam(
-            [self._joined],
-            weight_decay=schedule.weight_decay,
-            decoupled_weight_decay=schedule.decoupled,
-            fused=True,
-        )
-        self._has_bfloat16 = self._device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-    def learn(self, batch: Batch, step: int) -> float:
-        """One step of descent. Gives the batch's mean squared error."""
-        output, target = self._output(batch), self._tensor(batch.target)
-        gradients = torch.autograd.grad(self._loss(output, target, batch), self._parameters)
-        self._joined.grad = torch.cat([gradient.reshape(-1) for gradient in gradients])
-        if self._schedule.max_gradient:
-            nn.utils.clip_grad_norm_(self._joined, self._schedule.max_gradient)
-        self._optimiser.param_groups[0]["lr"] = self._schedule.rate_at(step)
-        self._optimiser.step()
-        with torch.no_grad():
-            torch._foreach_copy_(self._parameters, self._parts)
-            return (output - target).square().mean().item()
-
-    @torch.no_grad()
-    def judge(self, batches: Iterable[Batch]) -> tuple[float, float] | None:
-        """The loss and the mean squared error, or None without batches."""
-        self.network.eval()
-        results = []
-        for batch in batches:
-            output, target = self._output(batch), self._tensor(batch.target)
-            loss, squared = self._loss(output, target, batch), (output - target).square().mean()
-            results.append((loss.item(), squared.item()))
-        self.network.train()
-        return tuple(np.mean(results, axis=0).tolist()) if results else None
-
-    def weights(self) -> list[Tensor]:
-        return list(self.network.state_dict().values())
-
-    def memory(self) -> list[Tensor]:
-        """The weights and the optimiser's moments. The latter exist after the first step."""
-        return [*self.weights(), self._joined, *self._optimiser.state[self._joined].values()]
-
-    def _output(self, batch: Batch) -> Tensor:
-        brief = self._has_bfloat16 and batch.inputs[0].size >= _BFLOAT16_VALUES
-        with torch.autocast("cpu", torch.bfloat16, enabled=brief):
-            output: Tensor = self.network(*map(self._tensor, batch.inputs))
-        return output
-
-    def _loss(self, output: Tensor, target: Tensor, batch: Batch) -> Tensor:
-        if batch.log_offset is None:
-            return (output - target).square().mean()
-        error = torch.log((output + batch.log_offset) / (target + batch.log_offset))
-        return (error.square() * torch.where(error > 0, self._tensor(batch.caution), 1)).mean()
-
-    def _tensor(self, values: Floats | float) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=self._device)
 
 
 def train(build: Callable[[], nn.Module], lesson: Lesson, job: Job) -> Graph:
@@ -172,7 +104,7 @@ def _end_epoch(learner: Learner, lesson: Lesson, record: _Record) -> None:
     mean_square = record.squared_error / lesson.schedule.steps_per_epoch
     record.training.append(lesson.scale * math.sqrt(mean_square))
     record.squared_error = 0.0
-    if (judged := learner.judge(lesson.held_out())) is None:
+    if not (judged := learner.judge(lesson.held_out())):
         return
     loss, mean_square = judged
     record.validation.append(lesson.scale * math.sqrt(mean_square))

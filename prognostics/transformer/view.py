@@ -43,6 +43,7 @@ class Layout:
 class Views:
     """Many moments, before scaling. Each has its block means, oldest first, and its summary.
 
+    `signals` depart from the unit's `baseline`, or in a mere window from the fleet's.
     `filled` is the share of a block that was recorded: the padding mask. `services` counts those
     done since a block. `age` and `seen`, the length of the recorded history, are in steps.
     """
@@ -55,11 +56,6 @@ class Views:
     missing: np.ndarray
     age: Floats
     seen: Floats
-
-    def departures(self, layout: Layout) -> None:
-        """Take the signals from the fleet's healthy level to the unit's own."""
-        if layout.whole_life:
-            self.signals -= self.baseline[:, None]
 
     def inputs(self, layout: Layout) -> Inputs:
         """The network's two inputs, each of about unit size."""
@@ -118,16 +114,26 @@ class Histories:
             np.maximum(begins, first[:, None]), np.maximum(ends, first[:, None] + 1)
         )
         opening_end = np.minimum(first + np.rint(BASELINE_STEPS * pace).astype(int), rows + 1)
+        baseline = self._means(first, opening_end)[:, : self._signals]
         return Views(
-            signals=means[..., : self._signals],
+            signals=means[..., : self._signals] - layout.whole_life * baseline[:, None],
             conditions=means[..., self._signals : -1],
             services=np.minimum(self._services[rows, None] - means[..., -1], 2, dtype=np.float32),
             filled=filled,
-            baseline=self._means(first, opening_end)[:, : self._signals],
+            baseline=baseline,
             missing=self._missing[rows],
             age=self.age[rows] / pace,
             seen=(rows + 1 - first) / pace,
         )
+
+    def mean_change(self) -> Floats:
+        """How each signal differs between the first half of a track and the second, on average."""
+        ends = np.append(self.starts[1:], len(self.first))
+        middles = (self.starts + ends + 1) // 2
+        change = self._means(np.minimum(middles, ends - 1), ends) - self._means(
+            self.starts, middles
+        )
+        return np.asarray(change.mean(axis=0)[: self._signals])
 
     def _means(self, begins: np.ndarray, ends: np.ndarray) -> Floats:
         sums = (self._totals.take(ends, 0) - self._totals.take(begins, 0)).astype(np.float32)
