@@ -140,7 +140,7 @@ def is_convertible(source: str, target: str) -> bool:
 
 
 def is_known(spelling: str) -> bool:
-    return any(_find(quantity, spelling) for quantity in _QUANTITIES)
+    return _fold(spelling) in _all_spellings()
 
 
 def tidy(spelling: str) -> str:
@@ -157,14 +157,22 @@ def si_units(units: str) -> str:
     return quantity[0].name if quantity else units
 
 
+@functools.cache
+def _all_spellings() -> frozenset[str]:
+    return frozenset(text for row in _QUANTITIES for units in row for text in _spellings(units))
+
+
+def _spellings(units: _Units) -> list[str]:
+    return [_fold(units.name), *units.spellings.split()]
+
+
 def _quantity_of(name: str) -> tuple[_Units, ...]:
     return next((row for row in _QUANTITIES if any(units.name == name for units in row)), ())
 
 
 def _find(quantity: tuple[_Units, ...], spelling: str) -> _Units | None:
     folded = _fold(spelling)
-    known = (each for each in quantity if folded in (_fold(each.name), *each.spellings.split()))
-    return next(known, None)
+    return next((units for units in quantity if folded in _spellings(units)), None)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -22,6 +22,7 @@ _CLOCK = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>z|utc|gmt|[a-z]{3,4})?\s*(?P<offset>[-+][\d:]+)?",
     re.IGNORECASE,
 )
+_DATE_AND_GAP = re.compile(rf"\s*(?P<day>{cells.DATE.pattern})[ T,_]*", re.IGNORECASE)
 _OFFSET = re.compile(r"([-+]?)(\d\d?)(?::?(\d\d))?(?::00)?")
 _DAY = r"(19|20)\d\d[01]\d[0-3]\d"
 _RARE = {
@@ -80,12 +81,16 @@ def read_stamps(texts: Texts, style: DateStyle) -> Stamps:
             base = index.min().floor("D")
             seconds = ((index - base) / pd.Timedelta(seconds=1)).to_numpy(np.float64)
             return Stamps(base.timestamp(), seconds, bool(iso[1]))
-    dates, clocks = np.empty((2, len(texts)), object)
-    for row, text in enumerate(texts):
-        found = cells.DATE.match(text := text.strip())
-        dates[row] = found[0] if found else ""
-        clocks[row] = (text[found.end() :].lstrip(" T,_") or "0:00") if found else ""
-    return join(read_days(dates, style), clocks)
+    dates, clocks, day, lead = [], [], "", "\0"
+    for text in texts.tolist():
+        if not text.startswith(lead):  # most rows have the date of the row before
+            found = _DATE_AND_GAP.match(text)
+            day, lead = (found["day"], found[0]) if found else ("", "\0")
+        dates.append(day)
+        clocks.append(text[len(lead) :] or "0:00")
+        if lead == day:  # with no gap after it, it may be the start of another date
+            lead = "\0"
+    return join(read_days(np.array(dates, object), style), np.array(clocks, object))
 
 
 def join(days: Numbers, clocks: Texts) -> Stamps:

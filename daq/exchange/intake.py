@@ -25,6 +25,7 @@ from daq.store.store import Store
 # Compressed, a longer run would load hardly faster than its CSV.
 _MOST_COMPRESSED = 50_000
 _HEADER_BYTES = 2_000_000
+_HASHED_AT_ONCE = 1 << 15
 
 
 @dataclass
@@ -242,8 +243,9 @@ def _is_in_a_life(history: UnitHistory, run_id: str) -> bool:
 
 def _run_id(log: Log) -> str:
     """A hash of the values, whatever the order and the headers of the columns."""
+    columns = [log.records.time, *log.records.values.values()]
     with ThreadPoolExecutor(4) as pool:
-        time, *channels = pool.map(_digest, [log.records.time, *log.records.values.values()])
+        time, *channels = (pool.map if len(columns[0]) > _HASHED_AT_ONCE else map)(_digest, columns)
     names = (name.encode() if name in STANDARD else b"" for name in log.records.values)
     values = time + b"".join(sorted(map(bytes.__add__, channels, names)))
     dated, undated = (
@@ -255,9 +257,9 @@ def _run_id(log: Log) -> str:
 
 def _digest(values: Floats) -> bytes:
     digest = hashlib.sha256()
-    for first in range(0, len(values), 1 << 15):
+    for first in range(0, len(values), _HASHED_AT_ONCE):
         # Zero and NaN each have several bit patterns.
-        part = np.add(values[first : first + (1 << 15)], 0.0, dtype="<f8")
+        part = np.add(values[first : first + _HASHED_AT_ONCE], 0.0, dtype="<f8")
         part[np.isnan(part)] = np.nan
         digest.update(part.data)
     return digest.digest()

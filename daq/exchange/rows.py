@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 def fit_rows(block: bytes, layout: Layout, is_last: bool, remarks: Remarks) -> Rows:
     separator = layout.separator
     if separator == SPACES:
-        block = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", block))
+        block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
     width = max(layout.width, len(layout.headings))
     if b'"' in block and not _quotes_are_plain(block, separator):
         block = _hide_loose_quotes(block, separator, layout.width)
@@ -100,10 +100,10 @@ def _quotes_are_plain(block: bytes, separator: str) -> bool:
     """Whether each quote opens a cell or closes one on the same line."""
     chars = np.frombuffer(block, np.uint8)
     quotes = np.flatnonzero(chars == ord('"'))
-    bounds = [ord(separator), _NEWLINE, ord('"')]
+    is_bound = np.isin(np.arange(256), [ord(separator), _NEWLINE, ord('"')])
     return bool(
-        np.isin(chars[quotes[::2] - 1], bounds).all()
-        and np.isin(chars[quotes[1::2] + 1], bounds).all()
+        is_bound[chars[quotes[::2] - 1]].all()
+        and is_bound[chars[quotes[1::2] + 1]].all()
         and not (np.searchsorted(quotes, np.flatnonzero(chars == _NEWLINE)) % 2).any()
     )
 

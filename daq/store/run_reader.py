@@ -25,8 +25,9 @@ _TEXT_FIELDS = {entry.name for entry in fields(RunHeader)} - {"rate_hz", "clock_
 @contextmanager
 def _open(path: Path) -> Iterator[h5py.File]:
     try:
-        # Run files never change, and locks fail on some network drives.
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
+        # Through a Python file, HDF5 takes no lock. Locks fail on some network drives, and
+        # `locking=False` fails while a notebook has the same run open.
+        with path.open("rb", buffering=0) as raw, h5py.File(raw, "r", rdcc_nbytes=0) as file:
             version = int(hdf5.get_attribute(file.id, "format_version"))
             if version > FORMAT_VERSION:
                 raise StoreError(
