@@ -1,6 +1,7 @@
 """`prognostics predict`."""
 
 import contextlib
+import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -53,6 +54,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Give each unit's remaining life, most urgent first."""
+    # XGBoost loads these wherever they are installed, which takes longer than all the rest.
+    for unused in ("pandas", "sklearn"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+
     from daq.store.store import Store
     from prognostics.cli.fleet_table import print_fleet
     from prognostics.decision.predictor import Predictor
