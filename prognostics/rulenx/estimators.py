@@ -1,4 +1,4 @@
-"""The first stage, from one row's features to remaining life: boosted trees, or a straight line."""
+"""The first stage, from one row's features to remaining life: boosted trees, or a line."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,17 +9,17 @@ import xgboost
 from daq.store.records import Floats
 
 ROUNDS = 200
+_BINS = 64
 _PARAMETERS = {
     "max_depth": 5,
     "learning_rate": 0.06,
     "subsample": 0.7,
     "colsample_bynode": 0.3,
     "reg_lambda": 10,
-    "max_bin": 64,
+    "max_bin": _BINS,
 }
 _LEAF_LIVES = 0.25
 _LINE_PENALTY = 0.01
-OPT = dict(mono=1)
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class Trees:
         scale = len(weight) / weight.sum()
         parameters = _PARAMETERS | {
             "min_child_weight": scale * min(_LEAF_LIVES, weight.sum() / 30),
-            "monotone_constraints": tuple(s * OPT["mono"] for s in signs),
+            "monotone_constraints": signs,
             "seed": seed,
             "nthread": threads,
         }
         rows = xgboost.QuantileDMatrix(
-            table, target, weight=weight * scale, max_bin=64, nthread=threads
+            table, target, weight=weight * scale, max_bin=_BINS, nthread=threads
         )
         return cls(bytes(xgboost.train(parameters, rows, ROUNDS).save_raw()))
 

@@ -14,6 +14,7 @@ from prognostics.rulenx.examples import History, histories_of
 from prognostics.rulenx.features import Features
 from prognostics.rulenx.loss import composite_loss
 from prognostics.rulenx.model import RulenX
+from prognostics.rulenx.pace import load_effect
 from prognostics.rulenx.scale import Scale
 
 _INNER_FOLDS = 4
@@ -23,12 +24,11 @@ _ROUND_SHARES = (0.25, 0.5, 1.0)
 _PENALTIES = np.array([1e-4, 1e-3, 1e-2, 1e-1, np.inf])
 # Fewer units than this cannot tell candidates apart, so the defaults stand.
 _CHOOSING_UNITS = 5
-OPT = dict(v=0)
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """Every row of every history. `place` is its number there, and a life's weights sum to one."""
+    """Every row of every history. `place` is its number there, and a life's weights sum to about one."""
 
     table: Floats
     health: Floats
@@ -68,10 +68,10 @@ def fit(job: Job) -> RulenX:
     if trees and units >= _CHOOSING_UNITS:
         trees = _best_rounds(trees, rows, scale)
     if job.name == "xgboost":
-        return RulenX(scale, features, trees, lines, None)
+        return RulenX(scale, features, trees, lines, None, load_effect(failed))
     estimates = _out_of_fold([*trees, *lines], rows.table, rows.fold)
     second = _fit_narx(rows, estimates, sample, scale, units)
-    return RulenX(scale, features, trees, lines, second)
+    return RulenX(scale, features, trees, lines, second, load_effect(failed))
 
 
 def _rows(
@@ -91,7 +91,8 @@ def _rows(
                 moving_average(track.conditions, narx.LAGS),
                 track.age / scale.typical_life,
                 track.labels(scale.rul_cap),
-                *(np.full(len(track), v) for v in (weight, fold_of[history.group], history.real)),
+                weight * scale.emphasis(track),
+                *(np.full(len(track), v) for v in (fold_of[history.group], history.real)),
                 place,
             )
         )
@@ -140,8 +141,6 @@ def _fit_narx(
             fits = narx.ridge(terms[taken], missed[taken], weight[taken], _PENALTIES)
             candidates[:, held_out] += fits @ real_terms[held_out].T
         penalty = _PENALTIES[np.argmin([_loss(rows, each, scale) for each in candidates])]
-        if OPT["v"]:
-            print(penalty, [round(_loss(rows, each, scale), 4) for each in candidates])
     correction = narx.ridge(terms, missed, weight, np.array([penalty]))[0]
     # Every step of a history counts, since a sample of the steps would not sum to its decline.
     later = np.flatnonzero(rows.place)

@@ -18,7 +18,6 @@ _AHEAD_STEPS = 30
 _RECENT_STEPS = 20
 _PER_AXIS = 10
 _OF_HEALTH = 2
-OPT = dict(z=1, ex=1, cond=1)
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,13 @@ class Features:
             growth.wear[:, 2],
             growth.wear[:, 4],
             growth.wear[:, 6],
-            (level - np.minimum.accumulate(moving_average(series, 10)))[rows] * OPT["ex"],
+            (level - np.minimum.accumulate(moving_average(series, 10)))[rows],
             baseline,
             growth.expected(np.log(GROWTH_STEPS)[:, None]),
         ]
         departures = departures_of(track)
         z = self.health.score.z(self.health.limits.aligned(departures.smooth, departures))
-        of_health = [z[rows] * OPT["z"], np.maximum.accumulate(z)[rows] * OPT["z"]]
+        of_health = [z[rows], np.maximum.accumulate(z)[rows]]
         table = np.column_stack([*per_axis, *of_health, *_context(track, rows)])
         return table.astype(np.float32), self.health.link.index(z)
 
@@ -87,6 +86,6 @@ def _context(track: Track, rows: np.ndarray) -> list[Floats]:
         np.full(len(rows), track.entry_age / track.step),
         track.services[rows],
         rows - last_service,
-        moving_average(track.conditions, _RECENT_STEPS)[rows] * OPT["cond"],
-        moving_average(track.conditions, len(track))[rows] * OPT["cond"],
+        moving_average(track.conditions, _RECENT_STEPS)[rows],
+        moving_average(track.conditions, len(track))[rows],
     ]

@@ -1,5 +1,6 @@
 """A fitted RULEN-X: its estimates, their reasons, and its forecasts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from prognostics.models.state import to_state
 from prognostics.rulenx.estimators import Line, Trees
 from prognostics.rulenx.features import Features
 from prognostics.rulenx.narx import LAGS, Narx, Past
+from prognostics.rulenx.pace import pace
 from prognostics.rulenx.scale import Scale
 
 FORECAST_STEPS = 200
@@ -27,6 +29,7 @@ class RulenX:
     trees: list[Trees]
     lines: list[Line]
     narx: Narx | None
+    load_effect: Floats
 
     @property
     def _estimators(self) -> list[Trees | Line]:
@@ -44,7 +47,7 @@ class RulenX:
     ) -> Floats:
         """Remaining life after each of the next steps, should the unit still be running then.
 
-        `conditions` are standardised like a row of the track's. By default the recent ones go on.
+        `conditions` are standardised like a row of the track's. By default its own use goes on.
         """
         return np.asarray(self.forecasts([track], [_last_row(track)], steps, conditions)[0])
 
@@ -57,11 +60,22 @@ class RulenX:
     ) -> Floats:
         """The forecast from each of the given rows, end to end. Without NARX it counts down."""
         past, step = self._past(tracks, rows), tracks[0].step
-        if not self.narx:
-            now = self.scale.rul(past.estimates)
-            return np.asarray(np.maximum(now - step * np.arange(1, steps + 1), 0))
-        load = past.load if conditions is None else conditions
-        return self.scale.rul(self.narx.iterated(past, load, step / self.scale.typical_life, steps))
+        paces = np.ones(len(past.age))
+        if conditions is not None:
+            pairs = zip(tracks, rows, strict=True)
+            paces = np.concatenate([pace(self.load_effect, *pair, conditions) for pair in pairs])
+        own_steps = np.arange(math.ceil(steps * paces.max()) + 1)
+        if self.narx:
+            step_lives = step / self.scale.typical_life
+            paths = self.scale.rul(self.narx.iterated(past, step_lives, len(own_steps) - 1))
+        else:
+            paths = np.maximum(self.scale.rul(past.estimates) - step * own_steps, 0)
+        ahead = np.arange(1, steps + 1)
+        at_load = [
+            np.interp(ahead * speed, own_steps, path) / speed
+            for path, speed in zip(paths, paces, strict=True)
+        ]
+        return np.asarray(np.clip(at_load, 0, self.scale.rul_cap))
 
     def contributions(self, tracks: Sequence[Track], rows: Sequence[np.ndarray]) -> Floats:
         """The life that each signal adds to the first stage's mean estimate, by SHAP.

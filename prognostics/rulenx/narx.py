@@ -26,9 +26,6 @@ class Past:
     load: Floats
     age: Floats
 
-    def where(self, rows: np.ndarray) -> "Past":
-        return Past(self.estimates[rows], self.health[rows], self.load[rows], self.age[rows])
-
 
 @dataclass(frozen=True)
 class Narx:
@@ -44,10 +41,10 @@ class Narx:
     def corrected(self, past: Past) -> Floats:
         return np.asarray(past.estimates[:, 0] + terms(self.knots, past) @ self.correction)
 
-    def iterated(self, past: Past, load: Floats, step_lives: float, steps: int) -> Floats:
-        """Rows × steps: feed each forecast back in, with the conditions held at `load`."""
-        first_load, path = past.load, []
-        for step in range(1, steps + 1):
+    def iterated(self, past: Past, step_lives: float, steps: int) -> Floats:
+        """Now and after each step, for each row. Every forecast is fed back in as the newest."""
+        path = [self.corrected(past)]
+        for _ in range(steps):
             change = terms(self.knots, past) @ self.dynamics
             estimate = np.clip(past.estimates[:, 0] + change[:, 0], self.knots[0], self.knots[-1])
             past = Past(
@@ -55,7 +52,7 @@ class Narx:
                 np.column_stack(
                     [np.clip(past.health[:, 0] + change[:, 1], 0, 1), past.health[:, :-1]]
                 ),
-                first_load + (load - first_load) * min(step / LAGS, 1),
+                past.load,
                 past.age + step_lives,
             )
             path.append(self.corrected(past))

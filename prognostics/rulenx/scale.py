@@ -9,6 +9,7 @@ from daq.store.records import Floats
 from prognostics.lives.track import Track
 
 _OFFSET_LIVES = 0.1
+_LAST_ROW_EMPHASIS = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Scale:
     @property
     def _logarithmic(self) -> bool:
         return self.rul_cap is None or self.rul_cap > self.typical_life
+
+    def emphasis(self, track: Track) -> Floats:
+        """Where the sensors leave doubt, a unit is better taken for old than for young."""
+        gone = 1 - track.labels() / track.end_age
+        return np.asarray(1 + self._logarithmic * _LAST_ROW_EMPHASIS * gone**4)
 
     def target(self, rul: Floats) -> Floats:
         lives = np.clip(rul, 0, self.rul_cap) / self.typical_life

@@ -1,0 +1,86 @@
+"""One unit's remaining life in the time ahead, by NARX, under its own use or a stated load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daq.errors import InputError, RefusedError
+from daq.store.records import Floats
+from prognostics.decision.answers import answer_fleet, track_of
+from prognostics.decision.predictor import Predictor
+from prognostics.lives.life import Life
+from prognostics.lives.track import Track
+from prognostics.rulenx.model import FORECAST_STEPS, RulenX
+
+_LOAD_UNITS = 5
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`rul` is the life left after each time `ahead`, should the unit still be running then.
+
+    `countdown` is the estimate under the unit's own use, less the time elapsed. `load` holds the
+    stated conditions. The outlook ends where the unit is expected to fail.
+    """
+
+    unit: str
+    life_unit: str
+    age: float
+    simulated: bool
+    load: dict[str, float]
+    ahead: list[float]
+    rul: list[float]
+    countdown: list[float]
+    notes: list[str]
+
+
+def outlook_of(predictor: Predictor, life: Life, load: dict[str, float]) -> Outlook:
+    members = predictor.blend.members.values() if predictor.blend else ()
+    models = [each for fits in members for each in fits if isinstance(each, RulenX) and each.narx]
+    if not models:
+        raise InputError(
+            "This model has no NARX part. Train ensemble, rulen-x or narx after a failure."
+        )
+    [answer] = answer_fleet(predictor, [life])
+    if answer.rul is None:
+        raise RefusedError(f"{life.unit} gets no forecast. {' '.join(answer.notes)}")
+    track = track_of(predictor, life)
+    conditions = _standardised(predictor, track, load) if load else None
+    rul = np.mean([each.forecast(track, conditions=conditions) for each in models], axis=0)
+    now = np.mean([each.predict([track], [np.array([len(track) - 1])]) for each in models])
+    ahead = track.step * np.arange(1, FORECAST_STEPS + 1)
+    capped = rul[0] >= 0.95 * (predictor.recipe.rul_cap or np.inf)
+    shown = (ahead <= rul[0] + track.step) | capped
+    return Outlook(
+        life.unit,
+        life.life_unit,
+        life.end_age,
+        life.simulated,
+        load,
+        ahead=ahead[shown].tolist(),
+        rul=rul[shown].tolist(),
+        countdown=np.maximum(now - ahead, 0)[shown].tolist(),
+        notes=answer.notes,
+    )
+
+
+def _standardised(predictor: Predictor, track: Track, load: dict[str, float]) -> Floats:
+    """A condition that is not stated stays at the unit's own mean."""
+    if len(predictor.failed_units) < _LOAD_UNITS or not predictor.familiar:
+        raise RefusedError(
+            f"The effect of load on life takes {_LOAD_UNITS} failed units to learn, and this "
+            f"model had {len(predictor.failed_units)}. Leave out --load."
+        )
+    basis, conditions = predictor.preparation.basis, track.conditions.mean(axis=0, dtype=float)
+    for name, value in load.items():
+        if name not in track.condition_names:
+            known = ", ".join(track.condition_names) or "none"
+            raise InputError(f"{name!r} is not one of the model's conditions ({known}).")
+        low, high = predictor.familiar.condition_ranges[name]
+        if not low <= value <= high:
+            raise RefusedError(
+                f"Training saw {name} from {low:.4g} to {high:.4g}. State a load in that range."
+            )
+        column = track.condition_names.index(name)
+        conditions[column] = (value - basis.centre[column]) / basis.spread[column]
+    return np.asarray(conditions)
