@@ -26,8 +26,8 @@ class Batch:
 class Schedule:
     """`decay` says how the rate falls: steadily to zero after a warm-up, or tenfold at intervals.
 
-    With `patience`, the best epoch on the held-out examples is kept, and training stops after that
-    many epochs without a better one.
+    With `patience`, the best epoch on the held-out examples is kept, from a quarter of the way on.
+    Training stops after that many epochs without a better one.
     """
 
     epochs: int

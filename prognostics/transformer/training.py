@@ -108,11 +108,13 @@ def _end_epoch(learner: Learner, lesson: Lesson, record: _Record) -> None:
         return
     loss, mean_square = judged
     record.validation.append(lesson.scale * math.sqrt(mean_square))
-    if lesson.schedule.patience and loss < record.least:
+    # An untrained network can beat a trained one on a few units by luck.
+    settled = record.step >= lesson.schedule.steps / 4
+    if lesson.schedule.patience and settled and loss < record.least:
         record.best, record.least = to_vector(learner.weights()), loss
         record.best_epoch = len(record.validation)
 
 
 def _out_of_patience(record: _Record, schedule: Schedule) -> bool:
     waited = len(record.validation) - record.best_epoch
-    return schedule.patience is not None and waited >= schedule.patience
+    return record.best is not None and waited == schedule.patience

@@ -1,0 +1,30 @@
+import pytest
+
+from prognostics.lives.preparation import Preparation
+from prognostics.models.interface import Job
+from prognostics.transformer import family
+from tests.made_lives import wearing_fleet
+
+
+@pytest.fixture(scope="session")
+def tracks():
+    lives = wearing_fleet(20)
+    preparation = Preparation.fit(lives[:12])
+    return [preparation.track(life) for life in lives]
+
+
+@pytest.fixture(scope="session")
+def unseen(tracks):
+    return tracks[12:]
+
+
+@pytest.fixture(scope="session")
+def model(tracks):
+    return family.load(family.fit(Job("transformer", tracks[:12])).state())
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """Two steps an epoch, for tests of the machinery and not of skill."""
+    monkeypatch.setattr(family, "_LEAST_STEPS", 24)
+    monkeypatch.setattr(family, "_MOST_STEPS", 24)

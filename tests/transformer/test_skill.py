@@ -1,0 +1,132 @@
+"""What a trained network knows, and what it must not."""
+
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from daq.errors import StoreError
+from daq.exchange.cmapss import import_cmapss
+from daq.store.store import Store
+from prognostics.lives.preparation import Preparation
+from prognostics.lives.reading import read_lives
+from prognostics.models.interface import Job
+from prognostics.transformer import family
+from prognostics.transformer.network import LifeNetwork
+from prognostics.transformer.view import Histories
+from prognostics.transformer.weights import fill
+
+
+def every_row(model, tracks):
+    return np.concatenate(model.predict(tracks, [np.arange(len(track)) for track in tracks]))
+
+
+def errors(model, tracks):
+    return every_row(model, tracks) - np.concatenate([t.labels(model.rul_cap) for t in tracks])
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def spread_of_labels(tracks):
+    return np.concatenate([track.labels() for track in tracks]).std()
+
+
+def with_gaps(track):
+    signals = track.signals.copy()
+    signals[np.random.default_rng(0).random(signals.shape) < 0.2] = np.nan
+    signals[:25, 0] = signals[90:120] = np.nan
+    return replace(track, signals=signals)
+
+
+def test_unseen_units_are_predicted_far_better_than_by_the_mean(model, unseen):
+    assert rms(errors(model, unseen)) < 0.5 * spread_of_labels(unseen)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 24, 29, 31, 100])
+def test_appending_rows_changes_no_earlier_prediction(model, unseen, rows):
+    for track in (unseen[0], with_gaps(unseen[0])):
+        so_far = replace(track.until(rows), end_age=float(track.age[rows - 1]))
+        later = every_row(model, [unseen[1], track])[len(unseen[1]) :]
+        np.testing.assert_allclose(every_row(model, [so_far]), later[:rows], rtol=1e-5)
+
+
+def test_shuffled_labels_give_no_skill(tracks, unseen):
+    class Shuffled(type(tracks[0])):
+        def labels(self, rul_cap=None):
+            return np.random.default_rng(len(self)).permutation(super().labels(rul_cap))
+
+    shuffled = [Shuffled(**vars(replace(track))) for track in tracks[:12]]
+    model = family.fit(Job("transformer", shuffled))
+    assert rms(errors(model, unseen)) > 0.85 * spread_of_labels(unseen)
+
+
+def test_gaps_and_a_dead_sensor_leave_the_end_of_life_plain(model, unseen):
+    dead = [replace(t, signals=t.signals * [np.nan, 1, 1]) for t in unseen]
+    for damaged in (dead, list(map(with_gaps, unseen))):
+        assert np.isfinite(every_row(model, damaged)).all()
+        last = np.concatenate(model.predict(damaged, [np.array([-1])] * len(damaged)))
+        assert last.max() < 0.15 * np.median([track.end_age for track in unseen])
+
+
+def test_wild_readings_give_a_finite_answer(model, unseen):
+    signals = unseen[0].signals.copy()
+    signals[40], signals[41], signals[42] = 3e38, np.inf, -3e38
+    assert np.isfinite(every_row(model, [replace(unseen[0], signals=signals)])).all()
+
+
+def test_occlusion_blames_the_sensors_that_wear(model, unseen):
+    assert unseen[0].signal_names == ("heat", "shake", "supply")
+    heat, shake, supply = model.explain(unseen).mean(axis=0)
+    assert max(heat, shake) < -3 * abs(supply)
+
+
+def test_the_stored_weights_in_torch_agree_with_the_stored_graph(model, unseen):
+    views = Histories(unseen[:1]).views(model.layout, np.arange(len(unseen[0])))
+    blocks, summary = map(torch.tensor, views.inputs(model.layout))
+    network = LifeNetwork("transformer", *blocks.shape[1:], summary.shape[1]).eval()
+    fill(network.state_dict().values(), model.graph.weights)
+    expected = network(blocks, summary).detach().numpy() * model.scale * unseen[0].step
+    np.testing.assert_allclose(every_row(model, unseen[:1]), expected, rtol=1e-4, atol=1e-6)
+
+
+def test_predicting_in_another_process_imports_no_torch(model, unseen):
+    expected = model.explain(unseen)
+    script = (
+        "import pickle, sys; model, tracks = pickle.load(sys.stdin.buffer);"
+        "print(model.explain(tracks).sum()); assert 'torch' not in sys.modules"
+    )
+    sent = pickle.dumps((model, unseen))
+    done = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout) == pytest.approx(expected.sum())
+
+
+def test_a_damaged_graph_is_refused(model, unseen):
+    state = model.state()
+    state["graph"]["onnx"] = state["graph"]["onnx"][:5000]
+    with pytest.raises(StoreError, match="train again"):
+        every_row(family.load(state), unseen)
+
+
+def test_used_turbofans_are_judged_as_well_as_by_a_window_and_without_optimism(
+    public_data, tmp_path
+):
+    [path] = (public_data / "cmapss").glob("train_FD001.txt*")
+    import_cmapss(Store(tmp_path), path, failed=True)
+    lives = read_lives(Store(tmp_path))
+    preparation = Preparation.fit(lives[::3])
+    known = [preparation.track(life) for life in lives[::3]]
+    new = [preparation.track(life) for number, life in enumerate(lives) if number % 3]
+    ours, window = (family.fit(Job(n, known, rul_cap=125)) for n in ("transformer", "window-only"))
+    for share in (0.5, 0.7):
+        for entered in (True, False):
+            used = [t.first_seen_at(int(share * len(t)), hours_entered=entered) for t in new]
+            error = errors(ours, used)
+            assert rms(error) < 1.2 * rms(errors(window, used))
+            assert error.mean() < 2  # cycles: about the standard error over 66 units
