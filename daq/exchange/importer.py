@@ -57,6 +57,7 @@ def import_files(
         except (InputError, RefusedError) as error:
             report.refused.append(f"{path}: {error}")
     intake.describe(unit_type)
+    report.messages += intake.overlaps()
     if failed and not report.refused:
         report.messages.append(intake.mark_failed())
     elif failed and report.imported:
@@ -78,6 +79,7 @@ def import_frame(
     intake = Intake(store, unit, after=after, will_fail=failed)
     imported = intake.take(read_log(frame_table(frame, options.decimal), "DataFrame", options))
     intake.describe(unit_type)
+    imported.notes += intake.overlaps()
     if failed:
         imported.notes.append(intake.mark_failed())
     return imported

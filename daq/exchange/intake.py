@@ -5,6 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,13 @@ class Imported:
     notes: list[str] = field(default_factory=list)
 
 
+class _Found(NamedTuple):
+    run_id: str
+    path: Path
+    unit: str
+    advice: str
+
+
 class Intake:
     """Takes logs for one unit, in the order given.
 
@@ -72,7 +80,11 @@ class Intake:
         self._previous = after
         if after is not None and after != FIRST:
             self._previous = own_run(store, self.unit, after).run.header.run_id
-        self._run_ids: list[str] = []
+        self._run_ids: set[str] = set()
+        self._held: dict[str, StoredRun] = {}  # by run ID, and by the hash of the log
+        for listed in self._history.listing:
+            if listed.standing not in ("excluded", "moved"):
+                self._hold(listed.run)
 
     def take(self, log: Log) -> Imported:
         run_id = _run_id(log)
@@ -82,14 +94,15 @@ class Intake:
             _check_room(self._store.root, log)
             compress = len(log.records.time) <= _MOST_COMPRESSED
             path = write_run(self._store.root, header, [log.records], log.events, compress=compress)
-            notes = [*log.remarks.notes, *self._on_creation, *self._admit(log, header, path)]
+            self._admit(_as_stored(log, header, path))
+            notes = [*log.remarks.notes, *self._on_creation]
             self._on_creation, unit = [], self.unit
         else:
             run_id, path, unit, why = found
             notes = [why]
         if unit == self.unit:
             self._previous = run_id
-            self._run_ids.append(run_id)
+            self._run_ids.add(run_id)
         return Imported(
             log.source,
             unit,
@@ -137,9 +150,19 @@ class Intake:
         if unit_type and self._run_ids and unit_type != self._history.unit_type:
             write_entry(self._store.root, self.unit, Entry(action="describe", unit_type=unit_type))
 
+    def overlaps(self) -> list[str]:
+        """A warning for each log taken whose dates say that it ran at once with another run."""
+        pairs = overlapping(work_out(self._holdings).runs)
+        return [
+            f"Warning: runs {' and '.join(ids)} overlap in time, and both add age. "
+            "If they are one run, `daq unit exclude` one of them."
+            for ids in ([run.header.run_id for run in pair] for pair in pairs)
+            if self._run_ids.intersection(ids)
+        ]
+
     def mark_failed(self) -> str:
         """Enter a wear failure at the end of the latest log taken, and say what was done."""
-        history = self._history
+        history = work_out(self._holdings)
         run_ids = [run.header.run_id for run in history.runs]
         ours = [rank for rank, run_id in enumerate(run_ids) if run_id in self._run_ids]
         if not ours:
@@ -161,27 +184,25 @@ class Intake:
         moved = " Its earlier end of life was moved there." if entry.supersedes else ""
         return f"Marked {self.unit} as failed at the end of run {last}.{moved}"
 
-    def _already_stored(self, log: Log, run_id: str) -> tuple[str, Path, str, str] | None:
-        """The run's ID, path and unit, and what to tell the user."""
-        for listed in self._history.listing:
-            header, path = listed.run.header, listed.run.path
-            if listed.standing == "excluded" and header.run_id == run_id:
-                return run_id, path, self.unit, "It is excluded; see `daq unit show`."
-            if listed.standing in ("excluded", "moved"):
-                continue
-            if header.run_id in (run_id, log.exported_run_id):
-                return header.run_id, path, self.unit, "Nothing was added."
-            if log.source_sha256 and header.source_sha256 == log.source_sha256:
-                why = (
-                    "It was read otherwise then. To replace it, first `daq unit exclude` that run."
-                )
-                return header.run_id, path, self.unit, why
+    def _already_stored(self, log: Log, run_id: str) -> _Found | None:
+        if run := self._held.get(run_id) or self._held.get(log.exported_run_id):
+            return _Found(run.header.run_id, run.path, self.unit, "Nothing was added.")
+        if run := self._held.get(log.source_sha256 or ""):
+            why = "It was read otherwise then. To replace it, first `daq unit exclude` that run."
+            return _Found(run.header.run_id, run.path, self.unit, why)
         for path in self._known.get(run_id, ()):
             owner = owner_of(self._store, path.parent.name, run_id)
             if owner != self.unit:
                 why = f"If it is {self.unit}'s, run `daq unit move {run_id} {self.unit}`."
-                return run_id, path, owner, why
+                return _Found(run_id, path, owner, why)
+            if run_id in self._holdings.runs:
+                return _Found(run_id, path, owner, "It is excluded; see `daq unit show`.")
         return None  # a damaged file of this unit is replaced
+
+    def _hold(self, run: StoredRun) -> None:
+        self._held |= dict.fromkeys(
+            filter(None, (run.header.run_id, run.header.source_sha256)), run
+        )
 
     def _check_same_cycles(self, log: Log) -> None:
         for run in self._history.runs if log.time_units == "cycle" else ():
@@ -209,17 +230,13 @@ class Intake:
                 f"run `daq unit overhaul {self.unit}`."
             )
 
-    def _admit(self, log: Log, header: RunHeader, path: Path) -> list[str]:
-        run = _as_stored(log, header, path)
-        self._known[header.run_id] = [path]
-        self._holdings.runs[header.run_id] = run
-        self._history = work_out(self._holdings)
-        return [
-            f"Warning: it overlaps run {(one if other is run else other).header.run_id} in time. "
-            "If they are one run, `daq unit exclude` one of them."
-            for one, other in overlapping(self._history.runs)
-            if one is run or other is run
-        ]
+    def _admit(self, run: StoredRun) -> None:
+        self._known[run.header.run_id] = [run.path]
+        self._holdings.runs[run.header.run_id] = run
+        self._hold(run)
+        # The first run settles the unit's sort. Beyond that, only cycles bear on the next log.
+        if not self._history.runs or run.header.time_units == "cycle":
+            self._history = work_out(self._holdings)
 
 
 def _check_room(root: Path, log: Log) -> None:

@@ -115,7 +115,7 @@ def _named_start(dialect: Dialect, source: str, title: str) -> datetime | None:
     if pattern and (found := re.search(pattern, text, re.IGNORECASE)):
         with contextlib.suppress(ValueError):
             fields: dict[str, Any] = {name: int(text) for name, text in found.groupdict().items()}
-            return datetime(**fields | {"year": dates.full_year(fields["year"])})
+            return datetime(dates.full_year(fields.pop("year")), **fields)
     return None
 
 

@@ -58,8 +58,14 @@ def test_a_log_that_was_read_wrongly_can_be_replaced(daq, save, store):
     path = save("time,n1\n0,900\n1,950\n")
     daq("import", path, "--unit", "E1")
     daq("unit", "exclude", "E1:1")
+    assert "excluded" in daq("import", path, "--unit", "E1").stdout
     daq("import", path, "--unit", "E1", "--map", "rpm=n1")
     assert [run.header.channels[0].name for run in store.history("E1").runs] == ["rpm"]
+
+
+def test_two_logs_of_one_hour_are_pointed_out(daq, log):
+    assert "overlap" in daq("import", log("a", 5), log("b", 5), "--unit", "E1").stdout
+    daq("verify", status=1)
 
 
 def test_importing_again_restores_a_damaged_run(daq, log, store):
