@@ -1,5 +1,6 @@
 """How far each signal has moved from the unit's own healthy opening."""
 
+import weakref
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -20,6 +21,9 @@ _AVERAGE_STEPS = 8
 _RPM_DRIFT_RATIO = 4 / _AVERAGE_STEPS**2  # smooths as much as the moving average does
 # An opening further than this from the fleet's, in its standard deviations, is no healthy one.
 _HEALTHY_OPENING = 3.0
+_ROUTINE_STEPS = 40
+# Wear itself may grow by this share across a service.
+_GROWTH_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,18 @@ class Departures:
     stretches: list[slice]
 
 
+_known: dict[int, Departures] = {}
+
+
 def departures_of(track: Track) -> Departures:
+    """Every fold's model asks about the same tracks, so an answer lasts as long as its track."""
+    if id(track) not in _known:
+        _known[id(track)] = _departures(track)
+        weakref.finalize(track, _known.pop, id(track))
+    return _known[id(track)]
+
+
+def _departures(track: Track) -> Departures:
     signals = track.signals.astype(float)
     baseline, scatter = opening_median_and_spread(signals, BASELINE_STEPS)
     baseline = np.clip(baseline, -_HEALTHY_OPENING, _HEALTHY_OPENING)
@@ -43,12 +58,11 @@ def departures_of(track: Track) -> Departures:
         # Measured from the fleet's baseline, it is off by as much as healthy units differ.
         baseline, scatter = np.zeros_like(baseline), np.maximum(scatter, 1)
     moved = held(signals - baseline)
-    edges = [0, *(np.flatnonzero(np.diff(track.services)) + 1), len(track)]
-    stretches = [slice(begin, end) for begin, end in pairwise(edges)]
+    stretches = _stretches(track)
     smooth, quick = np.empty_like(moved), np.empty_like(moved)
     for rows in stretches:
         if rows.start:
-            _take_out_service(moved, signals, rows, smooth[rows.start - 1])
+            _take_out_service(moved, signals, rows, smooth[rows.start - 1], scatter[rows])
         quick[rows] = moving_median(moved[rows], _MEDIAN_STEPS)
         smooth[rows] = moving_average(quick[rows], _AVERAGE_STEPS)
         if "rpm" in track.signal_names:
@@ -57,10 +71,22 @@ def departures_of(track: Track) -> Departures:
     return Departures(smooth, quick, scatter, stretches)
 
 
-def _take_out_service(moved: Floats, signals: Floats, rows: slice, before: Floats) -> None:
+def _stretches(track: Track) -> list[slice]:
+    """A third service in quick succession is routine. Heeding each would explain all wear away."""
+    edges = [0]
+    for row in np.flatnonzero(np.diff(track.services)) + 1:
+        if len(edges) < 3 or row - edges[-2] >= _ROUTINE_STEPS:
+            edges.append(int(row))
+    return [slice(begin, end) for begin, end in pairwise([*edges, len(track)])]
+
+
+def _take_out_service(
+    moved: Floats, signals: Floats, rows: slice, before: Floats, scatter: Floats
+) -> None:
     """A service may undo wear. Any other step that it causes is the new part's own offset."""
     readings = np.where(np.isnan(signals[rows]), np.nan, moved[rows])
     after, _ = opening_median_and_spread(readings, _AVERAGE_STEPS)
     offset = after - np.clip(after, np.minimum(before, 0), np.maximum(before, 0))
+    offset *= np.abs(offset) > scatter + _GROWTH_SHARE * np.abs(before)
     moved[rows] -= offset
     moved[rows.stop :] -= offset[-1]

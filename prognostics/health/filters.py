@@ -11,7 +11,7 @@ def held(values: Floats) -> Floats:
     if not gaps.any():
         return values
     latest = np.maximum.accumulate(~gaps * np.arange(len(values))[:, None], axis=0)
-    return np.nan_to_num(np.take_along_axis(values, latest, axis=0))
+    return np.asarray(np.nan_to_num(np.take_along_axis(values, latest, axis=0)))
 
 
 def lagged(values: Floats, count: int) -> Floats:

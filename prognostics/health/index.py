@@ -76,16 +76,7 @@ class HealthModel:
         index = self.link.index(z)
         sustained, mean_index, slope, drift = np.zeros((4, len(track)))
         for rows in departures.stretches:
-            lasted = lagged(present[rows], SUSTAINED_STEPS).min(axis=1)
-            if rows.start:
-                lasted[:SUSTAINED_STEPS] = np.minimum(
-                    lasted[:SUSTAINED_STEPS], sustained[rows.start - 1]
-                )
-                lasted[: SUSTAINED_STEPS - 1] = np.minimum.accumulate(lasted[: SUSTAINED_STEPS - 1])
-            else:
-                lasted[: SUSTAINED_STEPS - 1] = 0
-            lasted[SUSTAINED_STEPS - 1 :] = np.maximum.accumulate(lasted[SUSTAINED_STEPS - 1 :])
-            sustained[rows] = lasted
+            sustained[rows] = _sustained(present[rows], sustained[: rows.start][-1:].sum())
             mean_index[rows] = moving_average(index[rows], MEAN_STEPS)
             slope[rows] = moving_slope(z[rows], track.age[rows], TREND_STEPS)
             drift[rows] = lagged(mean_index[rows], TREND_STEPS + 1)[:, -1] - mean_index[rows]
@@ -101,3 +92,10 @@ class HealthModel:
             self.score.parts(aligned),
             departures.stretches,
         )
+
+
+def _sustained(z: Floats, before: float) -> Floats:
+    """The highest z that has lasted. Until any can have, it is no higher than it was `before`."""
+    lasted = lagged(z, SUSTAINED_STEPS).min(axis=1)
+    early, later = np.split(lasted, [SUSTAINED_STEPS - 1])
+    return np.concatenate([np.minimum(early, before), np.maximum.accumulate(later)])

@@ -64,10 +64,13 @@ class HealthMonitor:
         wanted = set(known_units(self._store, self._units)).intersection(fleet)
         if not wanted:
             raise InputError("--type and --exclude leave no unit to show. See `daq unit list`.")
-        sorts = defaultdict(list)
-        for history in map(self._store.history, fleet):
-            sorts[Sort.of(history)].append(history)
-        readings = []
+        sorts, readings = defaultdict(list), []
+        for history in (self._store.history(unit, partial=True) for unit in fleet):
+            if not history.damaged:
+                sorts[Sort.of(history)].append(history)
+            elif history.unit in wanted:
+                life = read_life(self._tables, history, history.lives[-1])
+                readings.append(Reading(unknown_health(life, history.damaged[0])))
         for sort, histories in sorts.items():
             if shown := [history for history in histories if history.unit in wanted]:
                 readings += self._of_sort(sort, histories, shown)

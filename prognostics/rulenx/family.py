@@ -28,7 +28,7 @@ _CHOOSING_UNITS = 5
 
 @dataclass(frozen=True)
 class _Rows:
-    """Every row of every history. `place` is its number there, and a life's weights sum to about one."""
+    """Every row of every history. `place` is its number there. A life weighs about one."""
 
     table: Floats
     health: Floats

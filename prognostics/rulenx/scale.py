@@ -9,7 +9,7 @@ from daq.store.records import Floats
 from prognostics.lives.track import Track
 
 _OFFSET_LIVES = 0.1
-_LAST_ROW_EMPHASIS = 1.5
+_LAST_ROW_EMPHASIS = 3.0
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,12 @@ def test_history_gives_every_step_as_csv_or_json(root):
     assert first == pytest.approx(unit["warned_at"])
 
 
+def test_a_damaged_file_withholds_only_its_own_unit(root):
+    next((root / "SOUND3").glob("*.h5")).write_bytes(b"torn")
+    statuses = {unit["unit"]: unit["status"] for unit in json.loads(health(root, "--json"))}
+    assert (statuses["SOUND2"], statuses["SOUND3"]) == ("healthy", "unknown")
+
+
 def test_constant_channels_give_no_made_up_health(tmp_path):
     store_run(tmp_path, "FLAT", {"throttle": np.full(100, 50.0), "heat": np.full(100, 80.0)})
     [unit] = json.loads(health(tmp_path, "--json"))

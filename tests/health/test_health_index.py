@@ -121,6 +121,13 @@ def test_a_service_neither_renews_a_worn_unit_nor_wears_a_sound_one(model, sound
     assert model.along(new_part).monotone.min() > model.along(sound).monotone.min() - 0.05
 
 
+@pytest.mark.parametrize("every", [1, 5, 25])
+def test_routine_services_do_not_hide_wear(model, tracks, every):
+    for track in tracks:
+        often = replace(track, services=np.arange(len(track)) // every)
+        assert model.along(often).first_passage(model.threshold) < 0.9 * track.end_age
+
+
 @pytest.mark.parametrize("hours_entered", [True, False])
 def test_a_unit_that_arrives_worn_does_not_look_new(model, tracks, hours_entered):
     late = tracks[0].first_seen_at(int(0.85 * len(tracks[0])), hours_entered=hours_entered)

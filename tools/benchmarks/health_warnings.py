@@ -30,7 +30,7 @@ def warned_at_shares(lives: Sequence[Life], seen: float = 1.0) -> np.ndarray:
     tracks = [preparation.track(life) for life in hidden]
     model = fit_health(tracks, preparation)
     ages = [model.along(track).first_passage(model.threshold) or np.inf for track in tracks]
-    return np.array(ages) / [life.end_age for life in lives]
+    return np.asarray(np.divide(ages, [life.end_age for life in lives]))
 
 
 def _running(life: Life, age: float) -> Life:

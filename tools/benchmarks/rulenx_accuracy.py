@@ -1,6 +1,7 @@
 """XGBoost, NARX and their hybrid on held-out units: estimates now, and forecasts far ahead."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -48,8 +49,9 @@ def study(title: str, lives: Sequence[Life], rul_cap: float | None, seed: int) -
         preparation = Preparation.fit(training)
         tracks = list(map(preparation.track, training))
         unseen = [preparation.track(life) for life in lives if life.unit in held_out]
-        for name in _NAMES:
-            model = family.fit(Job(name, tracks, rul_cap=rul_cap, seed=seed))
+        models = {n: family.fit(Job(n, tracks, rul_cap=rul_cap, seed=seed)) for n in _NAMES[1:]}
+        models["xgboost"] = replace(models["rulen-x"], narx=None)  # the same trees
+        for name, model in models.items():
             found[name] += [errors(model, track, rul_cap) for track in unseen]
 
     def figure(name: str, error: Floats, at_most: float | None = None) -> Figure:
