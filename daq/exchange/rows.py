@@ -20,6 +20,7 @@ from daq.exchange.log import Remarks
 LINE_BREAK = "\x1e"
 QUOTE = "\x1f"
 TOO_LONG = "more cells than the header"
+UNNAMED = "cells past the last name left out"
 
 _NEWLINE = ord("\n")
 _TOTALS = re.compile(rb"[\W_]*(grand )?(totals?|sum|average|avg|mean|min|max)\b", re.IGNORECASE)
@@ -183,6 +184,10 @@ def _shorten(row: list[str], layout: Layout, width: int, remarks: Remarks) -> by
         remarks.repair("a separator inside a note")
         joined = layout.separator.join(row[note : note + extra + 1])
         return _line([*row[:note], joined, *row[note + extra + 1 :]], layout)
+    if note == len(layout.headings) - 1 and not row[note].strip():
+        # A thrust stand's script adds outputs of its own, after the message.
+        remarks.repair(UNNAMED)
+        return _line(row[: note + 1] + [""] * (layout.width - note - 1), layout)
     remarks.drop(TOO_LONG)
     return b""
 

@@ -19,7 +19,7 @@ from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.layout import Heading, Layout, find_layout, heading_of
 from daq.exchange.log import Remarks
-from daq.exchange.rows import LINE_BREAK, QUOTE, TOO_LONG, Rows, fit_rows
+from daq.exchange.rows import LINE_BREAK, QUOTE, TOO_LONG, UNNAMED, Rows, fit_rows
 from daq.exchange.text import text_blocks
 
 Texts = NDArray[np.object_]
@@ -170,7 +170,7 @@ def _parse(block: bytes, layout: Layout, is_last: bool) -> tuple[list[_Part], Re
     unnamed = [each.notna().to_numpy() for index, each in series.items() if index not in named]
     if unnamed and (misfits := np.logical_or.reduce(unnamed)).any():
         if len(named) - 1 in layout.notes and not np.isfinite(parts[-1].numbers[misfits]).any():
-            remarks.repair("cells past the last name left out", misfits.sum())
+            remarks.repair(UNNAMED, misfits.sum())
         else:
             remarks.drop(TOO_LONG, misfits.sum())
             kept = ~misfits

@@ -59,6 +59,15 @@ def test_an_esc_signal_that_is_no_servo_pulse_is_not_a_throttle(read):
     assert {channel.name: channel.role for channel in log.channels}["rpm"] == "condition"
 
 
+@pytest.mark.parametrize("scripted", [1, 3, 9])
+def test_a_scripts_unnamed_outputs_cost_no_row(read, scripted):
+    header = "Time (s),ESC A (µs),Thrust A (kgf),Motor Optical Speed A (RPM),App message,\n"
+    rows = (f"{t},1500,2,900{t},,{'7,8,' if t >= 10 - scripted else ''}\n" for t in range(10))
+    log = read(header + "".join(rows))
+    assert log.records.values["rpm"].tolist() == list(range(9000, 9010))
+    assert log.remarks.repaired["cells past the last name left out"] == scripted
+
+
 def test_each_powertrain_of_a_flight_stand_is_a_unit(read):
     names = ["ESC throttle (μs)", "force Fz (thrust) (N)", "torque MZ (torque) (N⋅m)"]
     names += ["rotation speed (rpm)", "voltage (V)"]
