@@ -38,6 +38,19 @@ def test_the_backlog_fills_a_five_minute_unplug(make_control_box, connect):
     assert host.bus.links[0].faults["unplugged"]
 
 
+def test_a_backlog_is_fetched_even_when_polls_leave_no_time(make_control_box, connect):
+    box = make_control_box(speed=100)
+    wait_for(lambda: len(box.records) > 50)
+    host = connect(box, resume=Cursor(box.records[0]["boot_id"], 0))
+
+    def fetched_in_one_poll():
+        before, now_s = len(host.records), time.monotonic()
+        host.bus.poll(now_s, now_s)
+        return len(host.records) - before
+
+    wait_for(lambda: fetched_in_one_poll() > 4)
+
+
 def test_records_that_the_box_has_dropped_are_an_alarm(make_control_box, connect):
     box = make_control_box(speed=3000)
     wait_for(lambda: len(box.records) > 700)

@@ -5,8 +5,11 @@ the simulator knows to be true. pymodbus's own client is given the same line, fo
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -166,15 +169,23 @@ def _outcome(runs: list[Records], status: Status, wire: Wire, wrong: int, rate_h
     return Outcome(status["links"][0]["polls"], faults, valid, wrong, gaps, unflagged)
 
 
+def _record_on_one_line(name: str, polls: int, seed: int) -> Outcome:
+    with scratch_folder() as folder:
+        return (record_box if name == "box" else record_map)(folder, polls, seed)
+
+
 @click.command(help=__doc__)
-@click.option("--polls", default=1000, show_default=True, help="100000 takes about an hour.")
+@click.option("--polls", default=1000, show_default=True, help="For each kind of device.")
+@click.option("--lines", default=1, show_default=True, help="Daemons at once, sharing the polls.")
 @click.option("--device", type=click.Choice(["box", "map"]), help="Only this one.")
-def main(polls: int, device: str | None) -> None:
+def main(polls: int, lines: int, device: str | None) -> None:
     seed = fresh_seed()
-    for name, record in (("box", record_box), ("map", record_map)):
+    for name in ("box", "map"):
         if device in (None, name):
-            with scratch_folder() as folder:
-                outcome = record(folder, polls, seed)
+            record = partial(_record_on_one_line, name, math.ceil(polls / lines))
+            with ProcessPoolExecutor(lines) as pool:
+                outcomes = pool.map(record, range(seed, seed + lines))
+                outcome = Outcome(*map(sum, zip(*outcomes, strict=True)))
             report(
                 Figure(f"{name}: polls", outcome.polls),
                 Figure(f"{name}: replies with a fault", outcome.faults),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from daq.channels import Channel
+from daq.recorder.pacing import GUARD_HZ
 from daq.sources.base import Cursor, Names, Sink, Source
 from daq.sources.modbus.box_station import BoxStation
 from daq.sources.modbus.line import Line
@@ -51,6 +52,8 @@ class Bus(Source):
         self._attend_if_called()
         if len(self.stations) == 1:
             self.stations[0].poll(due_s)
+            # A box keeps its own records, so its backlog need only leave time for the limits.
+            next_due_s = max(next_due_s, due_s + 1 / GUARD_HZ)
         else:
             for station in sorted(self.stations, key=_by_failures):
                 self._take_turn(station, due_s, next_due_s)
@@ -94,7 +97,7 @@ class Bus(Source):
         peer, now_s = station.peer, time.monotonic()
         peer.patience_s = math.inf
         if self._is_in_the_way(station):
-            if peer.silences >= LOST_AFTER_POLLS and station.link.problem:
+            if min(peer.silences, station.failures) >= LOST_AFTER_POLLS:
                 if now_s < self._retry_s[station]:
                     station.skip(due_s)
                     return

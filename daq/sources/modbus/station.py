@@ -1,6 +1,7 @@
 """What every device on a line has: its channels, its health, and a poll."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from daq.sources.modbus.line import Peer
 from daq.sources.modbus.requests import Request
 
 LOST_AFTER_POLLS = 3
+# A shorter loss is flagged in the records, and is not worth waking anybody.
+_LOST_AFTER_S = 1.0
 
 
 class Station(ABC):
@@ -18,6 +21,7 @@ class Station(ABC):
         self.peer, self.names = peer, names
         self.link = Link(peer.device.name)
         self.failures = 0
+        self._failing_since_s = 0.0
         self.last_error: LineError | None = None
         self._all_missed = ((math.nan,) * len(names), bytes([Quality.MISSED]) * len(names))
 
@@ -43,8 +47,11 @@ class Station(ABC):
         self.link.faults[error.kind] = self.link.faults.get(error.kind, 0) + 1
 
     def _failed(self, error: LineError, subject: str = "") -> None:
+        now_s = time.monotonic()
+        if not self.failures:
+            self._failing_since_s = now_s
         self.failures += 1
-        if self.failures >= LOST_AFTER_POLLS:
+        if self.failures >= LOST_AFTER_POLLS and now_s - self._failing_since_s >= _LOST_AFTER_S:
             seen, remedy = error.explain(self.peer.device)
             is_news = not self.link.problem
             self.link.problem = f"{subject}{seen}. {remedy}".rstrip()
