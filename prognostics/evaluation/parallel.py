@@ -1,8 +1,9 @@
 """Running an evaluation's tasks on this machine's cores, or on a Dask cluster."""
 
+import logging
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -16,11 +17,13 @@ from daq.errors import DeviceError
 from prognostics.lives.life import Life
 
 Task = Callable[[Sequence[Life]], Any]
-# Yields each task's position and result, in the order in which they finish.
-Runner = Callable[[Sequence[Task]], Iterator[tuple[int, Any]]]
+Tasks = Mapping[Any, Task]
+Results = Iterator[tuple[Any, Any]]  # each task's key and result, as it finishes
+Runner = Callable[[Tasks], Results]
 
 _CONNECT_S = 10
 _FIRST_WORKER_S = 60
+_RESUME = "The same command will then carry on from the finished fits."
 _one_at_a_time = threading.Lock()
 
 
@@ -35,40 +38,45 @@ def running(lives: Sequence[Life], workers: int, scheduler: str | None) -> Itera
         yield partial(_on_cluster, client, client.submit(partial(tuple, lives), pure=False))
 
 
-def _locally(
-    lives: Sequence[Life], workers: int, tasks: Sequence[Task]
-) -> Iterator[tuple[int, Any]]:
+def _locally(lives: Sequence[Life], workers: int, tasks: Tasks) -> Results:
     processes = min(joblib.effective_n_jobs(workers), len(tasks) or 1)
     parallel = joblib.Parallel(
         processes, return_as="generator_unordered", batch_size=1, max_nbytes=None
     )
-    yield from parallel(joblib.delayed(_run)(i, task, lives) for i, task in enumerate(tasks))
+    yield from parallel(joblib.delayed(_run)(key, task, lives) for key, task in tasks.items())
 
 
-def _on_cluster(client: Any, lives: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+def _on_cluster(client: Any, lives: object, tasks: Tasks) -> Results:
     from distributed import KilledWorker, as_completed
+    from distributed.comm import CommClosedError
 
-    futures = [client.submit(_run, i, task, lives, pure=False) for i, task in enumerate(tasks)]
+    futures = [client.submit(partial(_run, *each), lives, pure=False) for each in tasks.items()]
     try:
         for future in as_completed(futures, client.loop):
             yield future.result()
-    except (CancelledError, KilledWorker, OSError) as error:
+    except KilledWorker as error:
         raise DeviceError(
-            f"The cluster could not finish ({error}). Check the scheduler and workers, then "
-            "run the same command again: finished fits are kept."
+            f"One fit keeps killing Dask's workers. Check their memory. {_RESUME}"
         ) from error
+    except (CancelledError, CommClosedError) as error:
+        raise DeviceError(f"The Dask scheduler was lost. Start it again. {_RESUME}") from error
 
 
-def _run(position: int, task: Task, lives: Sequence[Life]) -> tuple[int, Any]:
+def _run(key: object, task: Task, lives: Sequence[Life]) -> tuple[object, Any]:
     # Seeds are shared by a process's threads, and sums depend on how many threads add them.
     with _one_at_a_time, threadpool_limits(1):
-        return position, task(lives)
+        return key, task(lives)
 
 
 def _connect(address: str) -> Any:
     from distributed import Client
+    from distributed.comm import resolve_address
 
+    # Dask logs a traceback for each fault that it also raises.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        resolve_address(address)  # a client with a malformed address hangs as it closes
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise DeviceError(

@@ -37,8 +37,7 @@ class Fits:
             with suppress(PropbenchError):  # a damaged one is fitted again
                 done[int(path.stem)] = read_state(path)
         waiting = {number: task for number, task in enumerate(tasks.values()) if number not in done}
-        for position, state in run(list(waiting.values())):
-            number = list(waiting)[position]
+        for number, state in run(waiting):
             done[number] = state
             if self._folder:
                 with suppress(OSError):  # a read-only store still works

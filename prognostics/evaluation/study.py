@@ -9,10 +9,10 @@ import pandas as pd
 
 from prognostics.evaluation import accuracy, interpolation, probes, stress
 from prognostics.evaluation.comparison import comparison_tables
-from prognostics.evaluation.design import Design, folds_of, shifted_fold
+from prognostics.evaluation.design import Design, Fold, folds_of, shifted_fold
 from prognostics.evaluation.folds import Verdict, fit_member, judge, watch
 from prognostics.evaluation.lookahead import lookahead_tables
-from prognostics.evaluation.parallel import Runner, Task, running
+from prognostics.evaluation.parallel import Runner, running
 from prognostics.evaluation.reliability import survival_tables
 from prognostics.evaluation.resuming import Fits
 from prognostics.evaluation.sensitivity import sensitivity_table
@@ -93,71 +93,65 @@ def _by_starts(lives: Sequence[Life], design: Design, run: Runner, fits: Fits) -
 
 
 def _by_units(lives: Sequence[Life], design: Design, run: Runner, fits: Fits) -> Evaluation:
-    schedule, folds = Schedule.of(lives, design.mission, design.rul_cap), folds_of(lives, design)
-    first_seed = [fold for fold in folds if fold.seed == design.seeds[0]]
+    schedule, usual = Schedule.of(lives, design.mission, design.rul_cap), folds_of(lives, design)
+    first_seed = [fold for fold in usual if fold.seed == design.seeds[0]]
     shift = shifted_fold(lives, design.seeds[0]) if design.nested else None
-    every = [*folds, shift] if shift else folds
-    pairs = [(fold, name) for name in design.members for fold in every]
+    folds = [*usual, shift] if shift else usual
+    pairs = [(fold, name) for name in design.members for fold in folds]
     fitted = fits.finish(
         run, {pair: partial(fit_member, design, schedule, *pair) for pair in pairs}
     )
-    tasks: list[Task] = [
-        partial(
-            judge, design, schedule, fold, {name: fitted[fold, name] for name in design.members}
-        )
-        for fold in every
-    ]
-    tasks += [partial(watch, schedule, fold) for fold in first_seed if design.nested]
-    results = [result for _, result in sorted(run(tasks), key=lambda done: done[0])]
-    verdicts: list[Verdict] = results[: len(folds)]
-
-    trials = pd.concat([verdict.trials for verdict in verdicts], ignore_index=True)
-    whole, headline = (
-        probes.only(_of(trials, design, design.shown)),
-        _of(trials, design, design.headline),
+    members = {fold: {name: fitted[fold, name] for name in design.members} for fold in folds}
+    verdicts: dict[Fold, Verdict] = dict(
+        run({fold: partial(judge, design, schedule, fold, members[fold]) for fold in folds})
     )
+
+    trials = pd.concat([verdicts[fold].trials for fold in usual], ignore_index=True)
+    whole = probes.only(_of(trials, design, design.shown))
+    headline = _of(trials, design, design.headline)
+    ahead = [
+        (name, fold.seed, fitted[fold, name]["ahead"]) for fold, name in pairs if fold != shift
+    ]
     tables = [*accuracy.accuracy_tables(whole), *comparison_tables(whole)]
     if design.nested:
-        calibrated = all(
-            len(failed_units(fold.split(lives)[0])) >= GUARANTEE_UNITS for fold in folds
-        )
-        tables.append(
+        fewest = min(len(failed_units(fold.split(lives)[0])) for fold in usual)
+        calibrated = fewest >= GUARANTEE_UNITS
+        tables += [
             accuracy.interval_table(probes.only(trials) if calibrated else whole, calibrated)
-        )
-    ahead = [
-        (n, f.seed, fit["ahead"]) for (f, n), fit in fitted.items() if fit["ahead"] and not f.shift
-    ]
+        ]
     tables += [
         accuracy.stage_table(probes.only(headline)),
         accuracy.condition_table(probes.only(headline)),
-        *lookahead_tables(ahead),
+        *lookahead_tables([each for each in ahead if each[-1]]),
         stress.used_table(headline),
         stress.sensor_table(headline),
     ]
     if design.nested:
-        shifted = _of(results[len(every) - 1].trials, design, design.headline)
-        by_health, watched = zip(*results[len(every) :], strict=True)
-        prospects = Prospects.joined(
-            [
-                replace(fold, outlooks=verdict.outlooks | fold.outlooks)
-                for fold, verdict in zip(by_health, verdicts, strict=False)
-            ]
-        )
-        tables += [
-            stress.duty_table(headline, shift, shifted),
-            *survival_tables(prospects, schedule, lives[0].life_unit),
-            sensitivity_table([life for fold in watched for life in fold], prospects.landmarks),
-        ]
+        shifted = _of(verdicts[folds[-1]].trials, design, design.headline)
+        tables.append(stress.duty_table(headline, shift, shifted))
+        tables += _survival({fold: verdicts[fold] for fold in first_seed}, schedule, run, lives)
     alone = len(first_seed) == len(failed_units(lives))
     split = "Leaving one unit out" if alone else f"{len(first_seed)} folds by unit"
     fitting = "all of training repeated in each fold" if design.nested else "one fit a fold"
-    return Evaluation(
-        Sort.of(lives[0]),
-        f"{split}, with {fitting}. {_terms(design, lives)}",
-        tables,
-        whole,
-        _losses({name: fitted[folds[0], name] for name in design.members}),
-    )
+    protocol = f"{split}, with {fitting}. {_terms(design, lives)}"
+    return Evaluation(Sort.of(lives[0]), protocol, tables, whole, _losses(members[folds[0]]))
+
+
+def _survival(
+    verdicts: dict[Fold, Verdict], schedule: Schedule, run: Runner, lives: Sequence[Life]
+) -> list[Table]:
+    """The models' own mission chances, beside those of the survival models."""
+    watches = dict(run({fold: partial(watch, schedule, fold) for fold in verdicts}))
+    by_fold, watched = [], []
+    for fold, verdict in verdicts.items():
+        by_health, unseen = watches[fold]
+        by_fold.append(replace(by_health, outlooks=verdict.outlooks | by_health.outlooks))
+        watched += unseen
+    prospects = Prospects.joined(by_fold)
+    return [
+        *survival_tables(prospects, schedule, lives[0].life_unit),
+        sensitivity_table(watched, prospects.landmarks),
+    ]
 
 
 def _of(trials: pd.DataFrame, design: Design, models: list[str]) -> pd.DataFrame:
