@@ -10,8 +10,7 @@ from prognostics.lives.track import Track
 
 _HISTORIES = 320
 _COPIES = (3, 24)
-_USED_EVERY = 3
-_FIRST_SEEN = (0.25, 0.9)
+_FIRST_SEEN = (0.35, 0.9)
 # A small fleet has shown little of how lives and sensors vary, so its copies differ more.
 _PACE_SPREAD = 0.8
 _MOST_PACE_SPREAD = 0.35
@@ -42,7 +41,7 @@ def histories_of(failed: Sequence[Track], random: np.random.Generator) -> list[H
         for number in range(copies + 1):
             copy = _altered(track, len(units), random) if number else track
             steps = len(copy)
-            if number % _USED_EVERY == 2:
+            if number and number % 2 == 0:
                 row = int(random.uniform(*_FIRST_SEEN) * len(copy))
                 copy = copy.first_seen_at(row, hours_entered=bool(random.integers(2)))
             group = units.index(track.unit) if len(units) > 1 else number
