@@ -10,7 +10,7 @@ from prognostics.transformer.lesson import Batch, Inputs
 from prognostics.transformer.view import Histories, Layout, Views
 
 BATCH = 256
-_USED_SHARE, _USED_CAUTION = 0.2, 1.6
+_USED_SHARE, _USED_CAUTION = 0.2, 2.5
 _LOG_OFFSET = 0.3  # typical labels
 _HELD_OUT_BATCHES = 6
 # How much examples vary in a fleet of _LARGE_FLEET lives. Noise is in healthy standard deviations.
@@ -78,7 +78,7 @@ class Examples:
         """A fixed sample without noise, by which to judge each epoch."""
         random = np.random.default_rng(0)
         drawn = (self._drawn(layout, random, np.ones(BATCH)) for _ in range(_HELD_OUT_BATCHES))
-        return [self._batch(views.inputs(layout), *rest, scale) for views, *rest in drawn]
+        return [self._batch(views.inputs(layout), left, used, scale) for views, left, used in drawn]
 
     def _batch(self, inputs: Inputs, remaining: Floats, used: np.ndarray, scale: float) -> Batch:
         target = np.minimum(remaining, self._cap) / scale
@@ -92,11 +92,13 @@ class Examples:
         """Random moments. Some are of a unit that arrived used, half of them without its hours."""
         histories = self._histories
         rows = random.choice(self._rows, BATCH)
-        first, length = histories.first[rows], histories.length[rows]
+        # Every unit is as likely to arrive used, though long lives hold more rows.
+        first = random.choice(histories.starts, BATCH)
+        length = histories.length[first]
         arrival = first + (random.uniform(0.05, 0.95, BATCH) * length).astype(int)
         later = random.integers(arrival, first + length)
         used = (random.random(BATCH) < _USED_SHARE) & self._labelled[later]
-        rows = np.where(used, later, rows)
-        views = histories.views(layout, rows, np.where(used, arrival, first), pace)
+        arrival, rows = np.where(used, arrival, histories.first[rows]), np.where(used, later, rows)
+        views = histories.views(layout, rows, arrival, pace)
         views.age = np.where(used & (random.random(BATCH) < 0.5), views.seen, views.age)
         return views, self._remaining[rows] / pace, used

@@ -137,8 +137,7 @@ class Histories:
 
     def _means(self, begins: np.ndarray, ends: np.ndarray) -> Floats:
         sums = (self._totals.take(ends, 0) - self._totals.take(begins, 0)).astype(np.float32)
-        sums /= (ends - begins)[..., None].astype(np.float32)
-        return sums
+        return np.asarray(sums / (ends - begins)[..., None].astype(np.float32))
 
 
 def _held(signals: Floats) -> tuple[Floats, np.ndarray]:
