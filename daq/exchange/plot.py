@@ -68,7 +68,7 @@ def plot_runs(
             for some in channel_groups(listed.run, shown):
                 records = store.records(listed.run, [channel.name for channel in some], rows)
                 width = float(np.ptp(records.time)) / _BINS if len(records.time) else 0
-                overlay = (number, _title(listed)) if len(runs) > 1 else None
+                overlay = (number, _short_name(listed)) if len(runs) > 1 else None
                 _draw(panels, envelope(records, width) if width else records, overlay)
         in_seconds = runs[0].run.header.time_units == "s"
         panels[-1][0].set_xlabel("Time (s)" if in_seconds else "Cycle")
@@ -119,10 +119,12 @@ def _by_age(store: Store, stint: Stint, origin: float, names: list[str]) -> Reco
 
 
 def _title(listed: ListedRun) -> str:
-    header = listed.run.header
-    name = f"start {listed.start}" if listed.start else f"run {header.run_id[:8]}"
-    origin = f" ({header.origin})" if header.origin in ("simulated", "replayed") else ""
-    return f"{listed.unit} {name}{origin}"
+    origin = listed.run.header.origin
+    return _short_name(listed) + (f" ({origin})" if origin in ("simulated", "replayed") else "")
+
+
+def _short_name(listed: ListedRun) -> str:
+    return f"{listed.unit}:{listed.start}" if listed.start else listed.run.header.run_id[:8]
 
 
 def _shown(runs: Sequence[StoredRun], names: Sequence[str]) -> Sequence[Channel]:

@@ -244,7 +244,7 @@ def _part(series: pd.Series, decimal: str | None, as_text: bool, is_notes: bool 
 
 
 def _join(heading: Heading, parts: deque[_Part], is_stamps: bool) -> Column:
-    """The parts are let go at once, so that the table is never in memory twice."""
+    """The parts are let go at once, so that their memory can be used again."""
     texts = None
     if any(part.texts is not None for part in parts):
         blanks = (

@@ -47,7 +47,7 @@ for path in pathlib.Path(sys.argv[1]).glob("*/*.h5"):
 @click.option("--rows", multiple=True, type=int, default=[10_000, _TARGET_ROWS], show_default=True)
 @click.option("--runs", multiple=True, type=int, default=[100, _TARGET_RUNS], show_default=True)
 def main(rows: tuple[int, ...], runs: tuple[int, ...]) -> None:
-    """For ten times the size: --rows 10000000 --runs 100000, with 12 GB of memory and of disk."""
+    """For ten times the size: --rows 10000000 --runs 100000, with 6 GB of memory and 8 of disk."""
     rng = np.random.default_rng(fresh_seed())
     for count in rows:
         for decimals in (2, None):
@@ -122,7 +122,7 @@ def _use(folder: Path, store: Store) -> None:
     [run] = store.runs("E1")
     export_s = best_seconds(lambda: export_run(store, run, folder / "out.csv"), 1)
     # pandas takes so long that it is timed on a part, and scaled.
-    part = open_store(store.root).read("E1")[:_DISTINCT_ROWS]
+    part = open_store(store.root).read("E1").iloc[:_DISTINCT_ROWS]
     to_csv_s = best_seconds(lambda: part.to_csv(folder / "plain.csv"), 1) * run.records / len(part)
     report(
         Figure("  export to CSV", export_s, "s"),
