@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from prognostics.evaluation.tables import Row, Table, number
+from prognostics.evaluation.tables import Row, Table, number, span
 from prognostics.survival import scores
 from prognostics.survival.landmarks import Outlook, Prospects, Schedule
 from prognostics.survival.lifetimes import Lifetimes
@@ -16,7 +16,7 @@ _MOST_SHUFFLED = 200  # more units add time, and no power that matters
 
 def survival_tables(prospects: Prospects, schedule: Schedule, life_unit: str) -> list[Table]:
     landmarks, mission = prospects.landmarks, schedule.mission
-    span = f"{mission:g} {life_unit}"
+    length = span(mission, life_unit)
     halfway = halfway_rows(landmarks, schedule)[:_MOST_SHUFFLED]
 
     def ranking(outlook: Outlook) -> list[Row]:
@@ -55,14 +55,14 @@ def survival_tables(prospects: Prospects, schedule: Schedule, life_unit: str) ->
         ),
         chances: Table(
             "missions",
-            f"Chance of finishing {span}",
+            f"Chance of finishing {length}",
             "A lower Brier score is better, and IBS is its mean over all shorter missions. The "
             "health index and Cox give no probability.",
         ),
         calibration: Table(
             "calibration",
             "Calibration of mission chances",
-            f"Forecasts of finishing {span}, beside the share that finished, from "
+            f"Forecasts of finishing {length}, beside the share that finished, from "
             f"{landmarks.failures(mission)} failures.",
         ),
         shuffled: Table(

@@ -94,6 +94,10 @@ def number(value: float) -> str:
     return f"{value + 0.0:.2g}"
 
 
+def span(amount: float, life_unit: str) -> str:
+    return f"{amount:g} {life_unit.removesuffix('s') if amount == 1 else life_unit}"
+
+
 def _shown(column: str, cell: Cell) -> str:
     value = cell.value if isinstance(cell, Measured) else cell
     if not isinstance(value, float):

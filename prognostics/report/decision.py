@@ -1,10 +1,13 @@
 """What to do with each unit, in a word."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from prognostics.decision.answers import Answer
-from prognostics.evaluation.tables import number
+from prognostics.evaluation.tables import span
 from prognostics.health.summary import EXTRAPOLATION
 
 _MOST_NAMED = 6
@@ -71,19 +74,26 @@ class Decision:
             if unknown:
                 return f"The health of {_listed(unknown)} cannot be judged yet."
             return "Every unit in service is healthy."
-        span = f"{self.mission:g} {self.answers[0].life_unit}"
+        length = span(self.mission, self.answers[0].life_unit).removeprefix("1 ")
         if short := worst + doubtful + unknown:
-            return f"Do not count on {_listed(short)} for another {span}."
-        return f"Every unit in service can finish another {span}."
+            return f"Do not count on {_listed(short)} for another {length}."
+        return f"Every unit in service can finish another {length}."
 
     @property
     def scale(self) -> float:
         """The life at the right end of the interval bars."""
         return max([1.3 * (self.mission or 1), *(answer.upper or 0 for answer in self.answers)])
 
+    def life_text(self, value: float | None, rul_cap: float | None = None) -> str:
+        """With the same decimals for every unit. At the cap, the life is at least that."""
+        if value is None:
+            return "–"
+        return f"{value:,.{self._decimals}f}" + "+" * (value == rul_cap)
 
-def life_text(value: float | None, rul_cap: float | None) -> str:
-    return "–" if value is None else number(value) + "+" * (value == rul_cap)
+    @cached_property
+    def _decimals(self) -> int:
+        typical = statistics.median(each.age + (each.rul or 0) for each in self.answers)
+        return min(max(0, 2 - math.floor(math.log10(typical or 1))), 4)
 
 
 def chance_text(chance: float | None) -> str:

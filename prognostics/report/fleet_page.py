@@ -21,7 +21,7 @@ from prognostics.lives.fleet import Sort, read_fleet
 from prognostics.lives.life import Life
 from prognostics.report.cards import cards_of
 from prognostics.report.data_evidence import OUTCOMES, data_section
-from prognostics.report.decision import Decision, chance_text, life_text, own_notes
+from prognostics.report.decision import Decision, chance_text, own_notes
 from prognostics.report.model_evidence import model_sections
 from prognostics.report.page import check_target, write_page
 from prognostics.report.survival_evidence import survival_section
@@ -73,7 +73,7 @@ def write_report(
         threshold=predictor.health.threshold,
         limit=FAILURE_INDEX,
         outcomes=OUTCOMES,
-        life_text=life_text,
+        life_text=decision.life_text,
         chance_text=chance_text,
         notes=own_notes,
         sections=[*model_sections(unseen, tracks), *sections] if unseen else sections,

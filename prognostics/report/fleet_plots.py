@@ -9,7 +9,7 @@ from prognostics.lives.life import Life
 from prognostics.report.drawing import BLUE, GREY, INK, RED, Drawn, panels, plot, thinned
 from prognostics.survival.landmarks import Cohort
 
-_MOST_CURVES, _MOST_BOXES = 40, 16
+_MOST_CURVES, _MOST_BOXES = 40, 20
 
 
 @plot

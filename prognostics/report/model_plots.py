@@ -50,11 +50,9 @@ def example_lives(trials: pd.DataFrame, life_unit: str) -> Drawn:
         panel.set(title=title, xlabel=f"age, {life_unit}", ylim=(0, None))
     axes[0].set_ylabel(f"life left, {life_unit}")
     axes[0].legend()
-    return (
-        figure,
-        "Estimates through a life",
-        f"From {trials['model'].iloc[0]}, with any 90% interval.",
-    )
+    band = "" if trials["lower"].isna().all() else " The band is its 90% interval."
+    note = f"Units ranked by the mean error of `{trials['model'].iloc[0]}`.{band}"
+    return figure, "Estimates through a life", note
 
 
 @plot
@@ -107,7 +105,7 @@ def shap_values(names: Sequence[str], shap: Floats, signals: Floats, life_unit: 
     swarm.set(
         title="SHAP", xlabel=f"life added or taken, {life_unit}", yticks=[], ylim=bars.get_ylim()
     )
-    swarm.legend(loc="lower left", markerscale=2)
+    swarm.legend(loc=(0.45, 1), ncols=2, markerscale=2, handletextpad=0, columnspacing=1)
     note = "XGBoost's SHAP values, summed for each sensor, at moments throughout the units' lives."
     return figure, "What the estimates rest on", note
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from daq import __version__
 from daq.errors import InputError
 from daq.files import atomic_path
-from prognostics.evaluation.tables import Table, heading, number
+from prognostics.evaluation.tables import Table, heading, number, span
 from prognostics.lives.fleet import Sort
 
 
@@ -46,7 +46,7 @@ def write_page(path: Path, template: str, sort: Sort, **content: object) -> None
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"heading": heading, "number": number}
+    environment.filters |= {"heading": heading, "number": number, "span": span}
     environment.globals |= {
         "sort": sort,
         "version": __version__,

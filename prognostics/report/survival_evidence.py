@@ -11,7 +11,7 @@ from prognostics.evaluation.design import Design, folds_of
 from prognostics.evaluation.folds import outlook_of, watch
 from prognostics.evaluation.reliability import halfway_rows, survival_tables
 from prognostics.evaluation.sensitivity import Watched, sensitivity_table
-from prognostics.evaluation.tables import Row, Table, number
+from prognostics.evaluation.tables import Row, Table, number, span
 from prognostics.intervals.forecast import Forecast
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
@@ -72,7 +72,7 @@ def _availability(
     schedule: Schedule,
     life_unit: str,
 ) -> Table:
-    note = f"The chance of finishing {schedule.mission:g} {life_unit}, knowing only age."
+    note = f"The chance of finishing {span(schedule.mission, life_unit)}, knowing only age."
     if weibull:
         note += (
             f" The Weibull fit has a shape of {number(weibull.shape)}: a tenth of units fail by "

@@ -22,7 +22,7 @@ _PER_LIFE = 20
 _MOST_LANDMARKS = 2500  # ranking compares every pair
 _PERIODS = 10
 _COX_STRIDE = 4
-_FAILURES_PER_CONDITION = 15  # with fewer, a condition only tells the training units apart
+_FAILURES_PER_CONDITION = 25  # with fewer, a condition only tells the training units apart
 
 
 @dataclass(frozen=True)
