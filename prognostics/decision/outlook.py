@@ -10,7 +10,8 @@ from prognostics.decision.answers import answer_fleet, track_of
 from prognostics.decision.predictor import Predictor
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
-from prognostics.rulenx.model import FORECAST_STEPS, RulenX
+from prognostics.rulenx.horizons import FORECAST_STEPS
+from prognostics.rulenx.model import RulenX
 
 _LOAD_UNITS = 5
 

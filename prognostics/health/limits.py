@@ -21,12 +21,12 @@ _RULES = {
     "efficiency": Change(-0.15, relative=True),
     "efficiency_proxy": Change(-0.25, relative=True),  # it also follows the air and the propeller
     "temperature*": Change(10.0, relative=False),
-    "cht_*": Change(28.0, relative=False),
+    "cht_*": Change(30.0, relative=False),
     "vibration_1x": Change(15.0, relative=True),  # well balanced, it starts from almost nothing
     "vibration_rms": Change(6.0, relative=True),
     "vibration_*": Change(3.0, relative=True),
-    "accel_*": Change(0.9, relative=True),
-    "current_variance": Change(4.0, relative=True),
+    "accel_*": Change(0.95, relative=True),
+    "current_variance": Change(3.0, relative=True),
 }
 # Wear moves these either way, and so do the mixture, the air and the electrical load.
 _TWO_SIDED_RULES = {

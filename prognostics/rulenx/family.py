@@ -1,6 +1,6 @@
 """Fitting `rulen-x`, and its two halves alone: `xgboost` and `narx`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from prognostics.rulenx import narx
 from prognostics.rulenx.estimators import ROUNDS, Line, Trees
 from prognostics.rulenx.examples import History, histories_of
 from prognostics.rulenx.features import Features
+from prognostics.rulenx.horizons import FORECAST_STEPS, fit_horizons
 from prognostics.rulenx.loss import composite_loss
 from prognostics.rulenx.model import RulenX
 from prognostics.rulenx.pace import load_effect
@@ -24,6 +25,7 @@ _ROUND_SHARES = (0.25, 0.5, 1.0)
 _PENALTIES = np.array([1e-4, 1e-3, 1e-2, 1e-1, np.inf])
 # Fewer units than this cannot tell candidates apart, so the defaults stand.
 _CHOOSING_UNITS = 5
+_FORECAST_ORIGINS = 800
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def fit(job: Job) -> RulenX:
     if job.name == "xgboost":
         return RulenX(scale, features, trees, lines, None, load_effect(failed))
     estimates = _out_of_fold([*trees, *lines], rows.table, rows.fold)
-    second = _fit_narx(rows, estimates, sample, scale, units)
+    second = _fit_narx(rows, estimates, sample, scale, units, failed[0].step)
     return RulenX(scale, features, trees, lines, second, load_effect(failed))
 
 
@@ -90,7 +92,7 @@ def _rows(
                 *features.at(track, place),
                 moving_average(track.conditions, narx.LAGS),
                 track.age / scale.typical_life,
-                track.labels(scale.rul_cap),
+                track.labels(),
                 weight * scale.emphasis(track),
                 *(np.full(len(track), v) for v in (fold_of[history.group], history.real)),
                 place,
@@ -110,7 +112,12 @@ def _out_of_fold(estimators: list[Trees | Line], table: Floats, fold: np.ndarray
 def _loss(rows: _Rows, target: Floats, scale: Scale) -> float:
     """`target` is for the real rows."""
     real = rows.real
-    return composite_loss(rows.rul[real], scale.rul(target), rows.health[real], rows.weight[real])
+    return composite_loss(
+        np.clip(rows.rul[real], 0, scale.rul_cap),
+        scale.rul(target),
+        rows.health[real],
+        rows.weight[real],
+    )
 
 
 def _best_rounds(trees: list[Trees], rows: _Rows, scale: Scale) -> list[Trees]:
@@ -120,7 +127,7 @@ def _best_rounds(trees: list[Trees], rows: _Rows, scale: Scale) -> list[Trees]:
 
 
 def _fit_narx(
-    rows: _Rows, estimates: Floats, sample: np.ndarray, scale: Scale, units: int
+    rows: _Rows, estimates: Floats, sample: np.ndarray, scale: Scale, units: int, step: float
 ) -> narx.Narx:
     def past_at(chosen: np.ndarray) -> narx.Past:
         earlier = chosen[:, None] - np.minimum(np.arange(narx.LAGS), rows.place[chosen, None])
@@ -146,4 +153,9 @@ def _fit_narx(
     later = np.flatnonzero(rows.place)
     following = np.column_stack([estimates[later], rows.health[later]])
     dynamics = narx.fit_dynamics(knots, past_at(later - 1), following, rows.weight[later])
-    return narx.Narx(knots, correction, dynamics)
+    fitted, origins = narx.Narx(knots, correction, dynamics), sample[:_FORECAST_ORIGINS]
+    paths = scale.rul(fitted.iterated(past_at(origins), step / scale.typical_life, FORECAST_STEPS))
+    left = rows.rul[origins, None] - step * np.arange(FORECAST_STEPS + 1)
+    truth = np.where(left >= 0, np.clip(left, 0, scale.rul_cap), np.nan)
+    in_lives = paths / scale.typical_life, truth / scale.typical_life
+    return replace(fitted, horizons=fit_horizons(*in_lives, rows.weight[origins]))

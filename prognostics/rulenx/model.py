@@ -13,11 +13,10 @@ from prognostics.models.interface import State
 from prognostics.models.state import to_state
 from prognostics.rulenx.estimators import Line, Trees
 from prognostics.rulenx.features import Features
+from prognostics.rulenx.horizons import FORECAST_STEPS, corrected
 from prognostics.rulenx.narx import LAGS, Narx, Past
 from prognostics.rulenx.pace import pace
 from prognostics.rulenx.scale import Scale
-
-FORECAST_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,9 @@ class RulenX:
         if self.narx:
             step_lives = step / self.scale.typical_life
             paths = self.scale.rul(self.narx.iterated(past, step_lives, len(own_steps) - 1))
+            if self.narx.horizons is not None:
+                life = self.scale.typical_life
+                paths = life * corrected(paths / life, self.narx.horizons)
         else:
             paths = np.maximum(self.scale.rul(past.estimates) - step * own_steps, 0)
         ahead = np.arange(1, steps + 1)

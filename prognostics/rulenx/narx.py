@@ -32,11 +32,13 @@ class Narx:
     """`correction` turns the newest estimate into a better one.
 
     `dynamics` gives the next step's change in the estimate and in the health index.
+    `horizons` corrects the iterated path, once that has been tried on held-out lives.
     """
 
     knots: Floats
     correction: Floats
     dynamics: Floats
+    horizons: Floats | None = None
 
     def corrected(self, past: Past) -> Floats:
         return np.asarray(past.estimates[:, 0] + terms(self.knots, past) @ self.correction)

@@ -34,7 +34,7 @@ class Scale:
 
     def emphasis(self, track: Track) -> Floats:
         """Where the sensors leave doubt, a unit is better taken for old than for young."""
-        gone = 1 - track.labels() / track.end_age
+        gone = 1 - track.labels() / max(track.end_age, track.step)
         return np.asarray(1 + self._logarithmic * _LAST_ROW_EMPHASIS * gone**4)
 
     def target(self, rul: Floats) -> Floats:

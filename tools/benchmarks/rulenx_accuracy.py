@@ -18,7 +18,8 @@ from prognostics.lives.splits import split_units
 from prognostics.lives.track import Track
 from prognostics.models.interface import Job
 from prognostics.rulenx import family
-from prognostics.rulenx.model import FORECAST_STEPS, RulenX
+from prognostics.rulenx.horizons import FORECAST_STEPS
+from prognostics.rulenx.model import RulenX
 from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
 from tools.benchmarks.simulated_lives import failed_lives
 
