@@ -106,7 +106,7 @@ def long_run(hours: float, rng: np.random.Generator) -> list[Figure]:
 
 
 @click.command()
-@click.option("--hours", default=0.1, help="The length of the long run. 10 takes 12 minutes.")
+@click.option("--hours", default=0.1, help="The length of the long run. 10 takes 8 minutes.")
 def main(hours: float) -> None:
     rng = np.random.default_rng(fresh_seed())
     for part in BANDWIDTH_HZ:

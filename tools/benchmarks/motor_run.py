@@ -98,7 +98,7 @@ def plain_script_share(folder: Path, seconds: int) -> float:
                 column.resize((len(column) + 1,))
                 column[-1] = value
             file.flush()
-        return (time.process_time() - began_cpu_s) / (time.monotonic() - began_s)
+        return (time.process_time() - began_cpu_s) / seconds
 
 
 @click.command()
