@@ -1,0 +1,8 @@
+from tests.guides import run_guide
+
+
+def test_the_manual_trains_the_ensemble_and_predicts(tmp_path):
+    printed = run_guide("predicting.md", tmp_path)
+    assert "% transformer + " in printed
+    assert "The 90% interval is not guaranteed" in printed
+    assert "All figures are from simulated data." in printed
