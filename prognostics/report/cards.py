@@ -32,11 +32,11 @@ class Chart:
     left, right, top, bottom = 36, 392, 8, 106
 
     def x(self, age: Floats | float) -> Floats:
-        return np.round(self.left + np.asarray(age) / self.oldest * (self.right - self.left), 1)
+        return np.asarray(self.left + age / self.oldest * (self.right - self.left)).round(1)
 
     def y(self, value: Floats | float) -> Floats:
         share = np.clip(np.asarray(value) / self.highest, 0, 1)
-        return np.round(self.bottom - share * (self.bottom - self.top), 1)
+        return np.asarray(self.bottom - share * (self.bottom - self.top)).round(1)
 
     def line(self, age: Floats, values: Floats) -> str:
         return " ".join(f"{x:g},{y:g}" for x, y in zip(self.x(age), self.y(values), strict=True))

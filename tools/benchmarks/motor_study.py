@@ -20,7 +20,7 @@ _SENSORS = ["rpm", "current", "voltage", "temperature", "vibration_rms"]
 
 def motors(count: int, seed: int) -> list[SimulatedLife]:
     """Run to failure, with lives that average the paper's ten minutes or a little more."""
-    life_h = _LIFE_H
+    life_h = 0.6 * _LIFE_H
     while True:
         lives = simulate_fleet("motor", count, seed=seed, life_h=life_h, unfailed=0)
         if np.mean([life.age_h for life in lives]) >= _LIFE_H:
