@@ -5,7 +5,7 @@ from typing import Any
 
 from daq.store.spool import RunPart
 
-# Fourteen hours of an engine's records, or an hour of a motor's.
+# Twelve hours of an engine's records, or an hour of a motor's.
 LIMIT_BYTES = 8_000_000
 _LOG_ENTRIES = 2_000
 _BLOCK_BYTES = 64 * 1024

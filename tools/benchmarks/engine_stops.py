@@ -31,7 +31,7 @@ def time_to_cut_s(folder: Path, failure: str, seed: int) -> float:
     with box.running(), served(folder, text) as daemon:
         daemon.start("--unit", "E1")
         daemon.client.request("throttle", percent=20)
-        wait_for(lambda: daemon.client.status()["run"] and box.outputs[-1]["throttle"] == 20)
+        wait_for(lambda: box.box.throttle_percent == 20)
         wait_for(lambda: (daemon.client.status()["channels"]["rpm"]["value"] or 0) > 1500)
         time.sleep(random.Random(seed).uniform(0, 0.2))
         if not box.is_firing:
