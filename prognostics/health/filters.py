@@ -16,7 +16,7 @@ def held(values: Floats) -> Floats:
 
 def lagged(values: Floats, count: int) -> Floats:
     """`lagged[i, k]` is the row k before row i, or the first row where there is none."""
-    return values[np.maximum(np.arange(len(values))[:, None] - np.arange(count), 0)]
+    return np.asarray(values[np.maximum(np.arange(len(values))[:, None] - np.arange(count), 0)])
 
 
 def moving_median(values: Floats, width: int) -> Floats:
