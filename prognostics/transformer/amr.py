@@ -28,7 +28,10 @@ def halved(steps: Tensor) -> Tensor:
 
 
 class SeparableConvolution(nn.Module):
-    """A filter along time for each channel, then a mix of the channels."""
+    """A filter along time for each channel, then a mix of the channels.
+
+    It gives the steps of the whole batch as the rows of one matrix.
+    """
 
     def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
         super().__init__()
@@ -38,11 +41,14 @@ class SeparableConvolution(nn.Module):
         self._kernel, self._inputs = kernel, inputs
 
     def forward(self, steps: Tensor) -> Tensor:
+        weight, inputs = self.mix.weight, self._inputs
         if self._kernel == 1:
-            return functional.linear(steps, self.mix.weight * self.filters.flatten(), self.mix.bias)
-        padding = (0, self._kernel // 2)
-        image = functional.conv2d(as_image(steps), self.filters, None, 1, padding, 1, self._inputs)
-        return functional.linear(as_steps(image), self.mix.weight, self.mix.bias)
+            weight = weight * self.filters.flatten()
+        else:
+            padding = (0, self._kernel // 2)
+            image = functional.conv2d(as_image(steps), self.filters, None, 1, padding, 1, inputs)
+            steps = image.permute(0, 2, 3, 1)
+        return functional.linear(steps.reshape(-1, inputs), weight, self.mix.bias)
 
 
 class Cbam(nn.Module):
@@ -73,11 +79,16 @@ class AmrBlock(nn.Module):
         branch = width // 2
         self.branches = nn.ModuleList(SeparableConvolution(inputs, branch, k) for k in _KERNELS)
         self.fusion = SeparableConvolution(len(_KERNELS) * branch, width, 3)
-        self.norm = nn.BatchNorm2d(width)
+        self.norm = nn.BatchNorm1d(width)
         self.cbam = Cbam(width)
         self.residual = SeparableConvolution(inputs, width, 3)
 
     def forward(self, steps: Tensor) -> Tensor:
-        scales = torch.cat([branch(steps) for branch in self.branches], 2).relu_()
-        fused = as_steps(self.norm(as_image(self.fusion(scales).relu())))
-        return halved(self.residual(steps) + self.cbam(fused))
+        length = int(steps.shape[1])
+
+        def unflattened(rows: Tensor) -> Tensor:
+            return rows.view(-1, length, int(rows.shape[1]))
+
+        scales = torch.cat([branch(steps).relu_() for branch in self.branches], 1)
+        fused = self.norm(self.fusion(unflattened(scales)).relu_())
+        return halved(unflattened(self.residual(steps)) + self.cbam(unflattened(fused)))

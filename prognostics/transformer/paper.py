@@ -25,7 +25,7 @@ from prognostics.transformer.windows import (
 
 BATCH = 512
 EPOCHS = 50
-WINDOWS_AT_ONCE = 8
+WINDOWS_AT_ONCE = 16
 _HELD_OUT_WINDOWS = 8 * BATCH
 
 
