@@ -19,7 +19,7 @@ class Learner:
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self._device)
-        self._parameters = list(network.parameters())
+        self._parameters: list[Tensor] = list(network.parameters())
         self._schedule = schedule
         # The optimiser works on one long copy, since a hundred small updates cost far more.
         self._joined = nn.utils.parameters_to_vector(self._parameters).detach()

@@ -78,7 +78,7 @@ class PaperModel:
         shares = self.graph.outputs(
             lambda some: (windows.cut(numbers[some]),), len(numbers), WINDOWS_AT_ONCE
         )
-        return np.clip(shares * self.life, 0, self.rul_cap)
+        return np.asarray(np.clip(shares * self.life, 0, self.rul_cap))
 
 
 class _Examples:
@@ -89,7 +89,8 @@ class _Examples:
     ) -> None:
         starts = [long_starts(track.life) if track.failed else [] for track in tracks]
         self.windows = Windows([stint for stints in starts for stint in stints], channels)
-        numbers, shares = [np.empty(0, int)], [np.empty(0)]
+        numbers: list[np.ndarray] = [np.empty(0, int)]
+        shares: list[Floats] = [np.empty(0)]
         read = iter(zip(self.windows.ends, self.windows.times, strict=True))
         for index, (track, stints) in enumerate(zip(tracks, starts, strict=True)):
             if not stints:

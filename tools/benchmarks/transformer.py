@@ -98,7 +98,7 @@ def inference(name: str, ours: nn.Module, plain: nn.Module, inputs: Inputs, at_o
 
     @torch.inference_mode()
     def plain_answers() -> None:
-        parts = (torch.from_numpy(values).split(paper.BATCH) for values in inputs)
+        parts = (torch.split(torch.from_numpy(values), paper.BATCH) for values in inputs)
         for batch in zip(*parts, strict=True):
             plain(*batch)
 
