@@ -49,7 +49,7 @@ def main(model: str, parts: tuple[str, ...]) -> None:
         engine_store(model, 1, seed, most_s=300, most_mb=2000)
         engine_store(model, 10, seed, most_s=None, most_mb=4000)
     if not parts or "fd001" in parts:
-        fd001(model, seed)
+        fd001(model)
 
 
 def networks(random: np.random.Generator) -> None:
@@ -132,7 +132,7 @@ def engine_store(model: str, units: int, seed: int, most_s: float | None, most_m
         trained(f"{records:,} records", folder, ["--model", model], most_s, most_mb)
 
 
-def fd001(model: str, seed: int) -> None:
+def fd001(model: str) -> None:
     if "PROPBENCH_DATA" not in os.environ:
         print("FD001 is left out: PROPBENCH_DATA does not name the folder of public data")
         return
@@ -141,7 +141,7 @@ def fd001(model: str, seed: int) -> None:
         run_program(
             "daq", "import", path, "--format", "cmapss", "--failed", "--store", folder / "runs"
         )
-        trained("FD001", folder, ["--model", model, "--rul-cap", 125, "--seed", seed], 120, None)
+        trained("FD001", folder, ["--model", model, "--rul-cap", 125], 120, None)
 
 
 def trained(
