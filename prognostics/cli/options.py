@@ -54,3 +54,18 @@ model_option = click.option(
     metavar="NAME",
     help=f"One of {', '.join(MODEL_NAMES)}. The first is the default.",
 )
+follow_option = click.option(
+    "--follow",
+    "following",
+    is_flag=True,
+    help="Keep answering as records arrive. With --json, print a line each time.",
+)
+every_option = click.option(
+    "--every",
+    "every_s",
+    type=POSITIVE,
+    default=10,
+    metavar="S",
+    show_default=True,
+    help="Seconds between looks, with --follow.",
+)

@@ -20,7 +20,6 @@ from prognostics.survival.lifetimes import Lifetimes
 from tools.benchmarks.measure import Figure, fresh_seed, report
 from tools.benchmarks.simulated_lives import failed_lives
 
-SIZES = (30, 9, 3, 1)
 _MOMENTS = 20
 _MISSION_LIVES = 0.25
 _BINS = 5
@@ -52,7 +51,7 @@ def trial(kind: Kind, size: int, model: str, test_units: int, seed: int) -> pd.D
             "upper": forecast.upper / typical,
             "finished": truth > mission,
             "chance": forecast.chance_of_lasting(mission),
-            "kaplan_meier": np.nan_to_num(by_age),
+            "kaplan_meier": by_age,
         }
     )
 
@@ -92,9 +91,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fleets", type=int, default=16, help="of each size; half are motors")
     parser.add_argument("--test-units", type=int, default=150, help="for each fleet")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 9, 3, 1])
     parser.add_argument("--model", default=ENSEMBLE)
     options, seed = parser.parse_args(), fresh_seed()
-    plan = [(size, number) for size in SIZES for number in range(options.fleets)]
+    plan = [(size, number) for size in options.sizes for number in range(options.fleets)]
     trials = joblib.Parallel(-1, batch_size=1)(
         joblib.delayed(trial)(
             cast(Kind, ("engine", "motor")[number % 2]),

@@ -8,7 +8,13 @@ from typing import get_args
 import click
 
 from daq.program import json_option, print_json, store_option
-from prognostics.cli.options import POSITIVE, exclude_option, type_option, unit_option
+from prognostics.cli.options import (
+    every_option,
+    exclude_option,
+    follow_option,
+    type_option,
+    unit_option,
+)
 from prognostics.health.settings import (
     DEFAULTS,
     HealthSettings,
@@ -52,21 +58,8 @@ from prognostics.health.settings import (
     help="Where to warn: engineering, log-rank, brier, or an index such as 0.6.",
 )
 @click.option("--history", is_flag=True, help="Give every step of each life, as CSV or in JSON.")
-@click.option(
-    "--follow",
-    "following",
-    is_flag=True,
-    help="Keep watching as records arrive. With --json, print a line each time.",
-)
-@click.option(
-    "--every",
-    "every_s",
-    type=POSITIVE,
-    default=10,
-    metavar="S",
-    show_default=True,
-    help="Seconds between looks, with --follow.",
-)
+@follow_option
+@every_option
 @store_option
 @json_option
 def command(

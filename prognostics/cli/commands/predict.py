@@ -9,7 +9,14 @@ from pathlib import Path
 import click
 
 from daq.program import json_option, print_json, store_option
-from prognostics.cli.options import POSITIVE, mission_option, type_option, unit_option
+from prognostics.cli.options import (
+    POSITIVE,
+    every_option,
+    follow_option,
+    mission_option,
+    type_option,
+    unit_option,
+)
 
 SHORT_STATUS = 3
 
@@ -25,21 +32,8 @@ SHORT_STATUS = 3
     metavar="HOURS",
     help=f"Exit with status {SHORT_STATUS} if a lower bound is below this, or is withheld.",
 )
-@click.option(
-    "--follow",
-    "following",
-    is_flag=True,
-    help="Keep scoring as records arrive. With --json, print a line each time.",
-)
-@click.option(
-    "--every",
-    "every_s",
-    type=POSITIVE,
-    default=10,
-    metavar="S",
-    show_default=True,
-    help="Seconds between scorings, with --follow.",
-)
+@follow_option
+@every_option
 @store_option
 @json_option
 def command(

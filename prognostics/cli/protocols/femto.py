@@ -70,7 +70,8 @@ def _import(store: Store, frame: pd.DataFrame, unit: str, *, failed: bool = Fals
     roles: dict[str, Role] = {
         name: "condition" if name in _CONDITIONS else "response" for name in frame if name != _TIME
     }
-    import_frame(store, frame, unit, ReadOptions("motor", _TIME, roles=roles), failed=failed)
+    options = ReadOptions(kind="motor", time=_TIME, roles=roles)
+    import_frame(store, frame, unit, options, failed=failed)
 
 
 def _sensor_free(rows: pd.DataFrame, life: pd.Series, regime: pd.Series) -> list[pd.DataFrame]:
