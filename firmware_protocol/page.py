@@ -120,7 +120,9 @@ if (back >= kept) back = kept - 1;
 A write is applied whole or not at all. A value out of range draws exception 3, as does a period
 that the box cannot keep. The commands read back as they stand.
 
-- **At boot** the ignition is allowed and the throttle is not held.
+- **At boot** the ignition is allowed and the throttle is not held. `period_us` is what was last
+  written, so store it when it changes. A box that forgets it leaves a stretch of sparse records
+  after each restart, until the host has set it again.
 - **A cut** turns the ignition off at once, closes the throttle and ends the hold. It lasts until
   the host writes 0. Clearing it must not start the engine.
 - **The throttle** is taken by writing `hold` = 1 and `throttle` together, and then moved by writing

@@ -80,6 +80,7 @@ def test_a_reboot_is_recorded_from_its_first_record_at_the_bench_rate(control_bo
     )
     later = [each.sequence for each in host.records if each.boot_id != host.records[0].boot_id]
     assert later == list(range(len(later)))
+    assert {each.period_s for each in host.records[-len(later) :]} == {0.05}
     assert "box_reboot" in host.events
 
 

@@ -72,6 +72,7 @@ class Rig(ABC):
         self._open: set[str] = set()
         self._outputs: tuple[int, float | None] = (0, None)
         self._booted_us = 0
+        self._kept_period_us = registers.DEFAULT_PERIOD_US
         self.wire = Wire(link, options.baudrate, options.speed, options.seed)
         self._boot()
         for fault in options.faults:
@@ -144,6 +145,7 @@ class Rig(ABC):
 
     def write(self, table: Table, address: int, data: bytes) -> None:
         self.box.write(table, address, data)
+        self._kept_period_us = self.box.period_us
         self._notice_outputs()
 
     def _after(self, seconds: float, action: Callable[[], object]) -> None:
@@ -239,6 +241,7 @@ class Rig(ABC):
             first_sequence=COUNTER_RANGE - _RECORDS_BEFORE_WRAP if wraps else 0,
             starts=COUNTER_RANGE - 1 if wraps else 0,
         )
+        self.box.period_us = self._kept_period_us
         self._booted_us, self._fetched_s = self.now_us, 0.0
         self.wire.devices[self.options.device_id] = self
 
