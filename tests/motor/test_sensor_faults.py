@@ -56,6 +56,38 @@ def test_a_loose_encoder_wire_gives_no_wrong_value(make_bench, seconds):
         assert not np.isnan(values[name][-1])
 
 
+@pytest.mark.parametrize(("pulses", "seconds"), [(1, 0.012), (2, 0.006), (2, 0.02), (20, 0.004)])
+@pytest.mark.parametrize("after_s", [0.003, 0.027, 0.04])
+def test_a_dropout_within_one_record_gives_no_wrong_value(make_bench, pulses, seconds, after_s):
+    tables = {"encoder": {"gpio": 17, "pulses_per_rev": pulses}, "power": None}
+    bench = make_bench(tables=tables, pulses_per_rev=pulses)
+    line, lost = bench.rig.encoder, []
+    read, from_ns = line.read, 1e9 * (round(bench.backend.now(), 1) + 0.1 + after_s)
+
+    def read_with_dropout(*arguments):
+        edges = read(*arguments)
+        lost.extend(ns for ns, _ in edges if from_ns <= ns < from_ns + 1e9 * seconds)
+        return [(ns, n - sum(at < ns for at in lost)) for ns, n in edges if ns not in lost]
+
+    line.read = read_with_dropout
+    values = bench.run(1).values
+    assert lost
+    for name, true, share in (("rpm", 5200, 0.001), ("vibration_1x", 0.3, 0.03)):
+        assert_allclose(values[name][~np.isnan(values[name])], true, rtol=share)
+        assert not np.isnan(values[name][-1])
+
+
+@pytest.mark.parametrize("pulses", [1, 2, 20])
+@pytest.mark.parametrize("time_constant_s", [0.1, 0.13, 0.3])
+def test_hard_braking_is_no_dropout(make_bench, pulses, time_constant_s):
+    bench = make_bench(
+        lambda time_s: MotorState(5200 * np.exp(-max(time_s - 1, 0) / time_constant_s)),
+        {"encoder": {"gpio": 17, "pulses_per_rev": pulses}, "imu": None, "power": None},
+        pulses_per_rev=pulses,
+    )
+    assert flagged(bench.run(2)) == set()
+
+
 def test_a_jammed_rotor_reads_zero(make_bench):
     turning = MotorState(5200, 7.5, 0.1, 24, 40, 0.3, 0.1)
     records = make_bench(lambda time_s: turning if time_s < 2 else MotorState()).run(2)

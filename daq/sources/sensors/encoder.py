@@ -12,12 +12,11 @@ from daq.sources.base import Cursor, Sink
 from daq.sources.sensors.backend import Backend, EdgeLine
 from daq.sources.sensors.sensor import Measured, Sensor
 from daq.sources.sensors.settings import EncoderSettings, RawSettings
-from daq.sources.sensors.shaft import STOPPED_AFTER_S, Shaft
+from daq.sources.sensors.shaft import ABRUPT_ABOVE_RPM, STOPPED_AFTER_S, Shaft
 from daq.store.records import Floats
 
 _SHORTEST_SPAN_S = 0.05  # the kernel's stamps jitter by some 10 µs
 _OVERDUE_TURNS = 2
-_ABRUPT_ABOVE_RPM = 900.0
 _PLAIN_SHAKE_G = 0.04
 
 
@@ -82,7 +81,7 @@ class Encoder(Sensor):
         if turns_missed <= _OVERDUE_TURNS and silent_s <= STOPPED_AFTER_S:
             self._shake_while_turning_g = self._shake_g
             return rpm
-        if rpm > _ABRUPT_ABOVE_RPM and self._still_shaking():
+        if rpm > ABRUPT_ABOVE_RPM and self._still_shaking():
             # Edges alone cannot tell a loose wire from a jammed rotor, but the IMU can.
             self._cut_off = True
             return Quality.SENSOR_FAULT
@@ -123,3 +122,7 @@ class Encoder(Sensor):
                 time=np.array(self._shaft.times_s[-len(edges) :]),
                 number=np.array(self._shaft.numbers[-len(edges) :]),
             )
+        if since_hole := self._shaft.edges_since_hole(len(edges)):
+            self._fail("dropout", "it lost edges. Check its wire and its marks.")
+            self._start_afresh(edges[-since_hole][0] / 1e9)
+            self._shaft.add(edges[-since_hole:])

@@ -8,7 +8,12 @@ import numpy as np
 from daq.store.records import Floats
 
 STOPPED_AFTER_S = 0.5
+# A slower shaft can really lose most of its speed within one turn.
+ABRUPT_ABOVE_RPM = 900.0
 _KEPT_S = 2.5
+# A lost edge doubles an interval at once, while braking stretches the one before it too.
+_HOLE_STRETCH, _BRAKING_STRETCH = 1.6, 1.2
+_LATE_STAMP_S = 0.0005
 _SEQUENCE_WRAP = 1 << 32
 
 
@@ -29,6 +34,30 @@ class Shaft:
         self.times_s += [time_ns / 1e9 for time_ns, _ in edges]
         # The kernel numbers dropped edges too, so this survives a full queue.
         self.numbers += [before + (number - before) % _SEQUENCE_WRAP for _, number in edges]
+
+    def edges_since_hole(self, newest: int) -> int:
+        """How many of the `newest` edges follow a dropout of the signal, or 0 if there was none.
+
+        The kernel cannot number an edge that never reached it, so only the timing shows it.
+        """
+        times_s, pulses, count = self.times_s, self._pulses_per_rev, len(self.times_s)
+        for at in range(count - 1, max(count - newest, pulses + 1) - 1, -1):
+            if (
+                self._is_stretched(at, _HOLE_STRETCH)
+                and not self._is_stretched(at - 1, _BRAKING_STRETCH)
+                and self.numbers[at] - self.numbers[at - pulses - 1] == pulses + 1
+                and times_s[at - 1] - times_s[at - pulses - 1] < 60 / ABRUPT_ABOVE_RPM
+            ):
+                return count - at
+        return 0
+
+    def _is_stretched(self, at: int, factor: float) -> bool:
+        """Compares the interval before an edge with that between the same marks a turn earlier."""
+        times_s, before = self.times_s, at - self._pulses_per_rev
+        if before < 1:
+            return False
+        usual_s = times_s[before] - times_s[before - 1]
+        return times_s[at] - times_s[at - 1] > factor * usual_s + _LATE_STAMP_S
 
     def last_speed(self, at_s: float, span_s: float) -> tuple[float, float]:
         """The rpm over about `span_s` up to the last edge before `at_s`, and that edge's age."""
