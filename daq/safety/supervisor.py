@@ -133,8 +133,8 @@ class Supervisor:
             return
         if exceeded := self._exceeded_cut_limit():
             raise RefusedError(f"{exceeded}. Reset once it is back within the limit.")
-        if self.rules.kind == "engine" and self.turning:
-            raise RefusedError("The engine is still turning and could fire. Reset once it stops.")
+        if self.rules.kind == "engine":
+            self._check_engine_is_at_rest()
         self.cut_reason, self._unsaved = None, True
         self._notify("reset", "cut reset")
 
@@ -262,6 +262,13 @@ class Supervisor:
         self._notify("cut", reason)
         if self._runner and self.profile_running:
             self._runner.stop(reason)
+
+    def _check_engine_is_at_rest(self) -> None:
+        name = self.rules.rotation_channel
+        if self.turning:
+            raise RefusedError("The engine is still turning and could fire. Reset once it stops.")
+        if math.isnan(self._reading(name)) and math.isfinite(self.rules.turning_above):
+            raise RefusedError(f"{name} has no valid reading, so the engine may still be turning.")
 
     def _check_throttle_is_free(self, opening: bool) -> None:
         if not self.rules.has_throttle:

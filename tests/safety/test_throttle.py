@@ -68,6 +68,18 @@ def test_speed_sensor_that_drops_out_briefly_is_not_a_stall(make_rig):
     assert rig.run(1, rpm=4000)[-1] == 40
 
 
+def test_an_engine_whose_speed_is_unknown_cannot_be_reset(make_rig):
+    rig = make_rig(kind="engine")
+    rig.send("throttle", percent=40)
+    rig.run(3)
+    rig.run(1.2, rpm=nan)
+    with pytest.raises(RefusedError, match="rpm has no valid reading"):
+        rig.send("reset")
+    rig.run(0.1, rpm=0)
+    rig.send("reset")
+    assert not rig.supervisor.cut
+
+
 def test_rotor_that_never_turns_gets_the_start_grace(make_rig):
     rig = make_rig()
     rig.send("throttle", percent=40)
