@@ -20,3 +20,4 @@ class Receipt(NamedTuple):
     journal_problem: str
     runs_problem: str
     free_bytes: int | None
+    lacks_state: bool = False

@@ -108,6 +108,9 @@ class Feeder:
             receipt, self._reported_s = self._exchange(batch), now_s
             self._free_bytes = receipt.free_bytes
             self._problem = receipt.runs_problem or receipt.journal_problem
+            if receipt.lacks_state:  # a store that was moved away took the cut and the calibration
+                with self._sampler.lock:
+                    self._sampler.save_state()
         else:
             receipt = Receipt("", "", self._free_bytes)
         if not receipt.journal_problem:

@@ -25,7 +25,7 @@ class Journal:
         self._reserve = self.folder / "reserve"
 
     def load(self, name: str) -> dict[str, Any]:
-        path = self.folder / f"{name}.json"
+        path = self._path(name)
         try:
             return dict(json.loads(path.read_bytes()))
         except FileNotFoundError:
@@ -35,8 +35,11 @@ class Journal:
                 f"{path} is damaged. Delete it, then arm, tare and calibrate the bench again."
             ) from error
 
+    def has(self, name: str) -> bool:
+        return self._path(name).exists()
+
     def save(self, name: str, content: dict[str, Any]) -> None:
-        with atomic_path(self.folder / f"{name}.json") as scratch:
+        with atomic_path(self._path(name)) as scratch:
             scratch.write_text(json.dumps(content))
 
     def append(self, entries: Sequence[dict[str, Any]]) -> None:
@@ -68,6 +71,9 @@ class Journal:
 
     def release_reserve(self) -> None:
         self._reserve.unlink(missing_ok=True)
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.json"
 
     def _lines_backwards(self) -> Iterator[bytes]:
         with suppress(FileNotFoundError), self._log.open("rb") as file:

@@ -34,10 +34,11 @@ class Writer:
 
     def write(self, batch: Batch) -> Receipt:
         journal_problem = runs_problem = ""
-        free_bytes = None
+        free_bytes, lacks_state = None, False
         try:
             self._replace_missing_store()
             self._write_journal(batch)
+            lacks_state = not self._journal.has(STATE)
         except OSError as error:
             journal_problem = _reason(error)
             with suppress(OSError):
@@ -49,7 +50,7 @@ class Writer:
             self._write_runs(batch, free_bytes, bool(disk.f_flag & os.ST_RDONLY))
         except (OSError, sqlite3.Error) as error:
             runs_problem = _reason(error)
-        return Receipt(journal_problem, runs_problem, free_bytes)
+        return Receipt(journal_problem, runs_problem, free_bytes, lacks_state)
 
     def _replace_missing_store(self) -> None:
         """Begin again where the store was moved or deleted, but wait for a disk that is gone."""

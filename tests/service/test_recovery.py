@@ -116,6 +116,19 @@ def test_recording_goes_on_in_a_new_store_when_the_old_one_is_moved_away(daemon,
     assert (audit.records_lost, audit.records_wrong) == (kept.records, 0)
 
 
+def test_a_new_store_gets_the_armed_unit_the_calibration_and_the_cut(daemon, box):
+    daemon.start("--unit", "E1")
+    wait_for(lambda: daemon.client.status()["channels"]["rpm"]["value"] is not None)
+    daemon.client.request("calibrate", channel="thrust", gain=2, offset=0)
+    daemon.client.request("cut")
+    daemon.root.rename(daemon.root.with_name("archive"))
+    daemon.client.request("note", text="archived")
+    daemon.end()
+    status = daemon.start()
+    assert status["calibration"] == {"thrust": {"gain": 2, "offset": 0}}
+    assert (status["unit"], status["safety"]["cut"]) == ("E1", "cut by the operator")
+
+
 def test_seal_stores_an_abandoned_run_and_leaves_a_running_one(daemon, box, run_program):
     record_some(daemon, box)
     assert "Sealed 0 runs" in run_program("daq", "seal").stdout
