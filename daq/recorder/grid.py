@@ -1,7 +1,9 @@
 """Readings from sources of any rate, gathered into records on one monotonic grid."""
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from daq.channels import Quality
 from daq.recorder.rows import Row, missed
@@ -14,6 +16,13 @@ _SHORTEST_PATIENCE_S, _LONGEST_PATIENCE_S = 0.5, 2.0
 def window_s(period_s: float) -> float:
     """How long after a record's time a reading still belongs to it."""
     return min(period_s / 2, _LONGEST_WINDOW_S)
+
+
+class _Held(NamedTuple):
+    since_s: float
+    until_s: float
+    value: float
+    flag: int
 
 
 class Grid:
@@ -31,7 +40,7 @@ class Grid:
         self._patience_s = min(max(period_s, _SHORTEST_PATIENCE_S), _LONGEST_PATIENCE_S)
         self._next_tick = first_tick
         self._open: dict[int, tuple[list[float], bytearray]] = {}
-        self._held: dict[int, tuple[float, float, int]] = {}
+        self._held: dict[int, deque[_Held]] = defaultdict(deque)
         self._next_poll_s = [-math.inf] * paced
 
     def put(
@@ -54,11 +63,16 @@ class Grid:
                 row_values[column], row_flags[column] = value, flag
 
     def hold(
-        self, names: tuple[str, ...], until_s: float, values: Sequence[float], flags: bytes | None
+        self,
+        names: tuple[str, ...],
+        since_s: float,
+        until_s: float,
+        values: Sequence[float],
+        flags: bytes | None,
     ) -> None:
-        """A slow reading, which goes into each record up to `until_s` and is stale after that."""
+        """A value for each record from `since_s` to the next value. After `until_s` it is stale."""
         for name, value, flag in zip(names, values, flags or bytes(len(names)), strict=True):
-            self._held[self._column_of[name]] = (until_s, value, flag)
+            self._held[self._column_of[name]].append(_Held(since_s, until_s, value, flag))
 
     def passed(self, source: int, next_poll_s: float) -> None:
         """Paced source number `source` will deliver nothing more from before `next_poll_s`."""
@@ -75,15 +89,23 @@ class Grid:
                 break
             tick = self._next_tick
             values, flags = self._open.pop(tick) if tick in self._open else missed(self._width)
-            for column, (until_s, value, flag) in self._held.items():
-                fresh = time_s <= until_s or flag
-                values[column], flags[column] = (value, flag) if fresh else _STALE
+            self._fill_held(time_s, values, flags)
             if slowest_s < time_s + self._window_s and not overdue and any(flags):
                 self._open[tick] = (values, flags)  # another poll may yet mend it
                 break
             rows.append(Row(tick, tick * self._period_s, time_s, values, flags))
             self._next_tick += 1
         return rows
+
+    def _fill_held(self, time_s: float, values: list[float], flags: bytearray) -> None:
+        """A record that had to wait for a source gets the values of its own time, not of now."""
+        for column, history in self._held.items():
+            while len(history) > 1 and history[1].since_s <= time_s + ROUNDING_S:
+                history.popleft()
+            since_s, until_s, value, flag = history[0]
+            if since_s <= time_s + ROUNDING_S:
+                fresh = time_s <= until_s or flag
+                values[column], flags[column] = (value, flag) if fresh else _STALE
 
     def _skip_standstill(self, now_s: float) -> None:
         """After a freeze, leave a hole instead of building its empty records one by one."""

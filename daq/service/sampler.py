@@ -63,6 +63,7 @@ class Sampler:
         self._demand = Demand()
         self._cut_at_s = math.inf
         self._records_throttle = len(bench.channels) > len(bench.measured_channels)
+        self._has_commanded = False
         self._last_row = leftovers.run.checkpoint.last if leftovers.run else None
         self.assembly: Assembly
 
@@ -98,7 +99,7 @@ class Sampler:
             live = self.live[names] = Live(now_s, values, calibrated, flags)
             if time_s is not None and source.hold_s:
                 self.live[names] = live._replace(held_until_s=time_s + source.hold_s)
-                self.assembly.grid.hold(names, time_s + source.hold_s, calibrated, flags)
+                self.assembly.grid.hold(names, time_s, time_s + source.hold_s, calibrated, flags)
             elif time_s is not None:
                 self.assembly.grid.put(names, time_s, calibrated, flags)
             self._collect()
@@ -212,11 +213,12 @@ class Sampler:
 
     def _record_throttle(self, now_s: float, held: bool, percent: float) -> None:
         values, flags = _checked([percent], None)
-        if not held and not self.bench.esc:
-            # Somebody else may be driving a Modbus throttle, and we cannot know where it stands.
+        self._has_commanded |= held or self.supervisor.cut
+        if not (held or (self.bench.esc and self._has_commanded)):
+            # Somebody else may be driving a Modbus throttle, or a motor that we never commanded.
             values, flags = [math.nan], bytes([Quality.MISSED])
         self.live[_THROTTLE] = Live(now_s, values, values, flags)
-        self.assembly.grid.hold(_THROTTLE, math.inf, values, flags)
+        self.assembly.grid.hold(_THROTTLE, now_s, math.inf, values, flags)
 
     def _collect(self) -> None:
         for at_s, type, text in self.supervisor.take_events():

@@ -53,7 +53,7 @@ def test_a_source_that_hangs_costs_only_its_own_channels():
 
 def test_a_slow_reading_is_held_for_its_time_and_then_stale():
     grid = make_grid(paced=1)
-    grid.hold(("b",), ORIGIN_S + 2.5, [85.0], None)
+    grid.hold(("b",), ORIGIN_S, ORIGIN_S + 2.5, [85.0], None)
     rows = [row for n in range(5) for row in poll(grid, 0, "a", n, 0.0, period_s=1)]
     assert [row.flags[1] for row in rows] == [0, 0, 0, Quality.STALE, Quality.STALE]
     assert rows[2].values[1] == 85.0

@@ -35,8 +35,9 @@ class MotorDaemon:
         family = [self.process, *self.process.children(recursive=True)]
         return [each for each in family if "daq.sim.sensors.server" not in each.cmdline()]
 
-    def all_valid(self) -> bool:
+    def sensors_are_valid(self) -> bool:
         channels = self.client.status()["channels"]
+        channels.pop("throttle", None)  # it has no value until it is commanded
         return all(channel["value"] is not None for channel in channels.values())
 
 
@@ -51,7 +52,7 @@ def write_bench(folder: Path, self_start: bool = True, more: str = "") -> Path:
 
 @contextlib.contextmanager
 def motor_daemon(folder: Path) -> Iterator[MotorDaemon]:
-    """Serve `folder`'s bench.toml with unit M1 armed, once every channel has a value."""
+    """Serve `folder`'s bench.toml with unit M1 armed, once every sensor has a value."""
     runtime = folder / "runtime"
     with (
         mock.patch.dict(os.environ, PROPBENCH_RUNTIME=str(runtime)),
@@ -61,5 +62,5 @@ def motor_daemon(folder: Path) -> Iterator[MotorDaemon]:
         wait_for(lambda: client.status()["unit"])
         simulator = max(runtime.glob("*.motor-*"), key=lambda path: (path / "sys").stat().st_ctime)
         daemon = MotorDaemon(psutil.Process(process.pid), client, simulator)
-        wait_for(daemon.all_valid)
+        wait_for(daemon.sensors_are_valid)
         yield daemon

@@ -57,11 +57,12 @@ def measure_run(folder: Path, seconds: int, raw: bool) -> list[Figure]:
     records = store.records(run)
     since_s = records.time - records.time[first]
     during = (since_s >= 0) & (since_s < seconds - 0.5 / RATE_HZ)
-    flagged = np.any([records.flags(name)[during] for name in records.values], axis=0)
+    measured = records.values.keys() - {"throttle"}  # the motor starts by itself
+    flagged = np.any([records.flags(name)[during] for name in measured], axis=0)
     overflows = sum(link["faults"].get("overflow", 0) for link in links)
     return [
         Figure(f"records in {seconds} s", during.sum(), at_least=RATE_HZ * seconds),
-        Figure("records with any channel missing", flagged.sum(), at_most=0),
+        Figure("records with any measured channel missing", flagged.sum(), at_most=0),
         Figure("FIFO overflows", overflows, at_most=0),
         Figure("CPU of all the daemon's processes", 100 * share, "% core", at_most=5),
         Figure("memory of all the daemon's processes", peak_mb, "MB", at_most=130),

@@ -1,0 +1,62 @@
+import numpy as np
+
+from daq.channels import Quality
+from daq.sim.box.plain import PlainDevice, serving
+from daq.sim.box.wire import Wire
+from daq.store.store import Store
+from tools.benchmarks.motor_daemon import motor_daemon, write_bench
+from tools.benchmarks.operated_bench import wait_for
+
+THRUST_CELL = """
+[safety]
+lost_after_s = 30
+start_grace_s = 30
+
+[[modbus]]
+port = "%s"
+baudrate = 115200
+parity = "N"
+device_id = 1
+timeout_s = 2
+channels = [{ name = "thrust", table = "input", address = 0, type = "u16" }]
+"""
+
+
+def record_for(daemon, seconds):
+    def duration_s():
+        return (daemon.client.status()["run"] or {}).get("duration_s", 0)
+
+    until_s = duration_s() + seconds
+    wait_for(lambda: duration_s() > until_s)
+
+
+def test_a_motor_that_another_controller_runs_gets_no_invented_throttle(tmp_path):
+    write_bench(tmp_path)
+    with motor_daemon(tmp_path) as daemon:
+        record_for(daemon, 1)
+    store = Store(tmp_path / "runs")
+    [run] = store.runs("M1")
+    records = store.records(run)
+    assert np.nanmax(records.values["rpm"]) > 300
+    assert set(records.flags("throttle")) == {Quality.MISSED}
+
+
+def test_records_that_wait_for_a_silent_device_keep_the_throttle_of_their_time(tmp_path):
+    write_bench(tmp_path, self_start=False, more=THRUST_CELL % (tmp_path / "cell"))
+    wire = Wire(tmp_path / "cell")
+    wire.devices[1] = cell = PlainDevice()
+    cell.set("input", 0, bytes(2))
+    with serving(wire), motor_daemon(tmp_path) as daemon:
+        daemon.client.request("throttle", percent=4)
+        record_for(daemon, 0.1)
+        wire.devices.clear()
+        record_for(daemon, 1)
+        daemon.client.request("cut")
+        record_for(daemon, 1)
+    store = Store(tmp_path / "runs")
+    [run] = store.runs("M1")
+    records = store.records(run)
+    [cut_s] = [event.time for event in store.events(run) if event.type == "cut"]
+    throttle, since_cut_s = records.values["throttle"], records.time - cut_s
+    assert set(throttle[(since_cut_s > -0.3) & (since_cut_s < 0)]) == {4}
+    assert set(throttle[since_cut_s > 0.5]) == {0}
