@@ -10,9 +10,11 @@ from daq.store.records import Floats
 from prognostics.lives.basis import Basis
 from prognostics.lives.healthy import HEALTHY_SHARE, Healthy, Sample, fit_healthy
 from prognostics.lives.life import BLOCK_S, Life
-from prognostics.lives.track import Track
+from prognostics.lives.track import BASELINE_STEPS, Track
 
 STEPS_PER_LIFE = 200
+_BASELINE_STARTS = 3
+_FEW_STARTS = 12
 _FIT_BLOCKS = 80_000
 _CONDITION_COVERAGE = 0.8
 _SIGNAL_COVERAGE = 0.1
@@ -175,8 +177,14 @@ def _root_mean_square(values: Floats) -> Floats:
 
 def _step(lives: Sequence[Life]) -> float:
     block = 1.0 if lives[0].life_unit == "cycles" else BLOCK_S / 3600
-    spans = [life.span.sum() for life in [life for life in lives if life.failed] or lives]
-    return block * max(1, round(float(np.median(spans)) / block / STEPS_PER_LIFE))
+    failed = [life for life in lives if life.failed]
+    span = float(np.median([life.span.sum() for life in failed or lives]))
+    step = span / STEPS_PER_LIFE
+    starts = [len(np.unique(life.start)) for life in lives]
+    if not failed and min(starts) >= _BASELINE_STARTS and sum(starts) <= _FEW_STARTS:
+        # Nothing has shown how starts differ, so a baseline within one makes the next look worn.
+        step = span * min(_BASELINE_STARTS / min(starts), 0.5) / BASELINE_STEPS
+    return block * max(1, round(step / block))
 
 
 def _steps(span: Floats, step: float) -> tuple[np.ndarray, np.ndarray]:

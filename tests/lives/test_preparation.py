@@ -72,3 +72,8 @@ def test_a_unit_first_seen_late_keeps_its_labels(preparation):
     np.testing.assert_allclose(unknown.labels(), track.labels()[100:], atol=1e-12)
     assert (entered.arrived_used, unknown.arrived_used) == (True, False)
     assert unknown.age[0] == pytest.approx(track.step)
+
+
+def test_with_no_failure_the_baseline_spans_three_starts():
+    young = life_of("N", wearing_values(1200, 0), "running", start=np.arange(1200) // 100)
+    assert Preparation.fit([young]).step * 3600 * 30 == pytest.approx(3 * 1000)
