@@ -204,12 +204,12 @@ class Daemon:
     def _stop_held_unit(self, sampler: Sampler) -> None:
         with sampler.lock:
             sampler.closing = True
-            if not sampler.supervisor.holds_throttle:
-                return
-            sampler.supervisor.request_cut(
-                time.monotonic(), "the daemon stopped with the throttle held"
-            )
-            sampler.guard()
+            if sampler.supervisor.holds_throttle:
+                sampler.supervisor.request_cut(
+                    time.monotonic(), "the daemon stopped with the throttle held"
+                )
+                sampler.guard()
+        # An earlier cut may still be on its way too, and the line is about to close.
         if not await_cut(sampler):
             sampler.guard()  # raises the alarm
 

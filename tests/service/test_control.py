@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from daq.errors import InputError, RefusedError
+from daq.errors import DeviceError, InputError, RefusedError
 from daq.service.client import Client
 from daq.store.store import Store
 from tools.benchmarks.operated_bench import wait_for
@@ -67,6 +67,18 @@ def test_a_held_throttle_refuses_disarm_and_its_cut_outlasts_a_restart(daemon, b
     assert daemon.end(signal.SIGTERM) == 0
     assert box.outputs[-1]["cut"]
     assert not box.outputs[-1]["deadman"]
+
+
+def test_a_daemon_that_stops_with_its_cut_unconfirmed_says_so(daemon, box):
+    daemon.start("--unit", "E1")
+    wait_for(lambda: value(daemon, "rpm") is not None)
+    box.fault("unplug", for_s=1e6)
+    wait_for(lambda: value(daemon, "rpm") is None)
+    with pytest.raises(DeviceError):
+        Client(timeout_s=0.05).request("cut")
+    wait_for(lambda: daemon.client.status()["safety"]["cut"])
+    daemon.end()
+    assert "the cut is not confirmed" in daemon.output
 
 
 def test_tare_and_calibration_outlast_a_restart_and_are_stored_with_the_run(daemon, box):
