@@ -17,6 +17,8 @@ from prognostics.models.interface import Model
 from prognostics.models.names import members_of
 
 _EQUAL_WEIGHT_UNITS = 3  # how many units' evidence the prior of equal weights is worth
+_LAST_SHARE = 0.1
+_LATE_SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -74,4 +76,10 @@ def _weights(crossed: HeldOut, names: Sequence[str], rul_cap: float | None) -> F
     mae, mse = (np.average(e, axis=1, weights=first.weight) for e in (abs(errors), errors**2))
     best = shares[np.argmin(mae + np.sqrt(mse))]
     share = 0.5 + (best - 0.5) * first.units / (first.units + _EQUAL_WEIGHT_UNITS)
+    if rul_cap is None:
+        # Errors early in a life dwarf those near its end, where the decision is made.
+        near_end = first.weight * (first.truth <= _LAST_SHARE * (first.age + first.truth))
+        late = np.abs(errors) @ near_end
+        allowed = shares[late <= min(late[0], late[-1]) * (1 + max(_LATE_SLACK, 1 / first.units))]
+        share = np.clip(share, allowed.min(), allowed.max())
     return np.array([share, 1 - share])

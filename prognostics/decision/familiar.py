@@ -56,7 +56,7 @@ class Familiar:
         lives = [track.life for track in tracks]
         conditions = {
             n for life in lives for n, c in life.channels.items() if c.role == "condition"
-        }
+        }.union(tracks[0].condition_names)
         signals = np.concatenate([track.signals for track in tracks])
         # Every sensor counts for something: a model that ignores one today may not tomorrow.
         importance = importance + 0.1 * importance.mean() + 1e-12

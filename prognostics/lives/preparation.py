@@ -128,6 +128,8 @@ def _split_by_role(
 ) -> tuple[dict[str, Floats], list[str]]:
     roles = {(name, channel.role) for life in lives for name, channel in life.channels.items()}
     coverage = {name: np.mean(~np.isnan(values)) for name, values in columns.items()}
+    if coverage.get("throttle", 1) < _CONDITION_COVERAGE and ("rpm", "response") in roles:
+        roles.add(("rpm", "condition"))  # as on a bench with no throttle channel
     conditions = {
         name: values
         for name, values in columns.items()

@@ -77,3 +77,11 @@ def test_a_unit_first_seen_late_keeps_its_labels(preparation):
 def test_with_no_failure_the_baseline_spans_three_starts():
     young = life_of("N", wearing_values(1200, 0), "running", start=np.arange(1200) // 100)
     assert Preparation.fit([young]).step * 3600 * 30 == pytest.approx(3 * 1000)
+
+
+def test_speed_is_the_condition_where_the_throttle_was_never_commanded():
+    values = wearing_values(300, 0)
+    values |= {"rpm": 60 * values["throttle"], "throttle": np.full(300, np.nan)}
+    preparation = Preparation.fit([life_of("N", values)])
+    assert preparation.basis.names == ["rpm"]
+    assert preparation.signal_names == ["heat", "shake", "supply"]
