@@ -1,7 +1,6 @@
 """What simulated fleets of 1, 3, 9 and 30 failures deliver on units that they never saw."""
 
 import argparse
-from typing import cast
 
 import joblib
 import numpy as np
@@ -97,7 +96,7 @@ def main() -> None:
     plan = [(size, number) for size in options.sizes for number in range(options.fleets)]
     trials = joblib.Parallel(-1, batch_size=1)(
         joblib.delayed(trial)(
-            cast(Kind, ("engine", "motor")[number % 2]),
+            ("engine", "motor")[number % 2],
             size,
             options.model,
             options.test_units,
