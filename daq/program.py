@@ -4,7 +4,10 @@ import importlib
 import json
 import math
 import pkgutil
+import sys
+from collections.abc import Collection
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import click
@@ -38,11 +41,13 @@ class Program(click.Group):
     """A program whose commands are the modules of a package, each with a `command`.
 
     A command imports its libraries inside its function, which keeps `--help` quick.
+    `training` names the commands that the `predict` extra is not enough for.
     """
 
-    def __init__(self, name: str, package: str, help: str) -> None:
+    def __init__(self, name: str, package: str, help: str, training: Collection[str] = ()) -> None:
         super().__init__(name, help=help, context_settings={"help_option_names": ["-h", "--help"]})
         self._package = package
+        self._training = training
 
     def _modules(self) -> dict[str, str]:
         found = pkgutil.iter_modules(importlib.import_module(self._package).__path__)
@@ -57,7 +62,15 @@ class Program(click.Group):
         command: click.Command | None = importlib.import_module(module).command if module else None
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self._modules():  # click suggests only among the commands that it holds
+            self.commands = {name: click.Command(name) for name in self._modules()}
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
+        former_hook, sys.unraisablehook = sys.unraisablehook, _keep_interrupt
         try:
             return super().invoke(ctx)
         except PropbenchError as error:
@@ -66,6 +79,8 @@ class Program(click.Group):
             extra = _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
             if extra is None:
                 raise
+            if extra == "predict" and ctx.invoked_subcommand in self._training:
+                extra = "train"
             raise click.ClickException(
                 f"This command needs {error.name}. "
                 f"In the Propbench folder, run: pip install '.[{extra}]'"
@@ -75,6 +90,21 @@ class Program(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from error
+        finally:
+            sys.unraisablehook = former_hook
+
+
+def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and h5py runs one for every object."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        sys.setprofile(_interrupt_next_call)  # a second signal would be dropped in this hook too
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _interrupt_next_call(_frame: FrameType, event: str, _argument: object) -> None:
+    if event == "call":
+        raise KeyboardInterrupt  # which also removes this profile function
 
 
 def print_json(value: object) -> None:

@@ -10,5 +10,6 @@ main = click.version_option(__version__)(
         "prognostics",
         "prognostics.cli.commands",
         "Turn stored runs into health and remaining life.",
+        training=("benchmark", "demo", "evaluate", "train"),
     )
 )

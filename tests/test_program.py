@@ -1,0 +1,37 @@
+import signal
+import sys
+import weakref
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from daq.cli import main as daq
+from prognostics.cli import main as prognostics
+
+
+def run_as(program, name, callback, monkeypatch):
+    monkeypatch.setattr(program, "get_command", lambda *_: click.Command(name, callback=callback))
+    return CliRunner().invoke(program, [name])
+
+
+def test_a_mistyped_command_draws_a_suggestion():
+    assert "'export'" in CliRunner().invoke(daq, ["exprot"]).stderr
+
+
+@pytest.mark.parametrize(("name", "extra"), [("train", "train"), ("predict", "predict")])
+def test_the_base_install_names_the_extra_that_is_enough(name, extra, monkeypatch):
+    def import_joblib():
+        raise ModuleNotFoundError(name="joblib")
+
+    assert f"'.[{extra}]'" in run_as(prognostics, name, import_joblib, monkeypatch).stderr
+
+
+def test_ctrl_c_inside_a_finalizer_still_ends_the_command(monkeypatch):
+    def work():
+        weakref.finalize(set(), signal.default_int_handler, signal.SIGINT, None)
+        click.echo("carried on")
+
+    done = run_as(daq, "import", work, monkeypatch)
+    assert (done.exit_code, done.output.strip()) == (1, "Aborted!")
+    assert sys.getprofile() is None
