@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from daq import __version__
 from daq.errors import DeviceError
 from prognostics.lives.life import Life
+from prognostics.models.fitting import in_parallel
 
 Task = Callable[[Sequence[Life]], Any]
 Tasks = Mapping[Any, Task]
@@ -39,11 +40,8 @@ def running(lives: Sequence[Life], workers: int, scheduler: str | None) -> Itera
 
 
 def _locally(lives: Sequence[Life], workers: int, tasks: Tasks) -> Results:
-    processes = min(joblib.effective_n_jobs(workers), len(tasks) or 1)
-    parallel = joblib.Parallel(
-        processes, return_as="generator_unordered", batch_size=1, max_nbytes=None
-    )
-    yield from parallel(joblib.delayed(_run)(key, task, lives) for key, task in tasks.items())
+    delayed = [joblib.delayed(_run)(key, task, lives) for key, task in tasks.items()]
+    yield from in_parallel(delayed, workers, ordered=False)
 
 
 def _on_cluster(client: Any, lives: object, tasks: Tasks) -> Results:
