@@ -1,6 +1,7 @@
 """Writing a unit's ledger: each function checks that its entry makes sense, and then adds it."""
 
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ class When(NamedTuple):
 
 
 NOW = When()
+_ZONES_AHEAD_S = 14 * 3600  # a local date, typed without its offset, may be this far ahead of UTC
+_SHORTEST_PREFIX = 4
 
 
 def add_unit(
@@ -221,6 +224,8 @@ def _date(history: UnitHistory, action: Action, text: str) -> str:
     dates_s = [date_s for run in history.runs if (date_s := started_s(run)) is not None]
     if history.runs and not dates_s:
         raise InputError(f"The runs of {history.unit} have no dates. Place the entry with --run.")
+    if begin.timestamp() > max([time.time(), *dates_s]) + _ZONES_AHEAD_S:
+        raise InputError(f"--at: {text} is in the future. Check it, and this computer's clock.")
     ran = any(begin.timestamp() <= date_s < end.timestamp() for date_s in dates_s)
     if ran and action in ("service", "overhaul"):
         raise InputError(f"{history.unit} ran on {text}. Give the time of day too, or use --run.")
@@ -229,7 +234,12 @@ def _date(history: UnitHistory, action: Action, text: str) -> str:
 
 def _latest_version(ledger: Ledger, unit: str, prefix: str) -> tuple[Entry, list[str]]:
     """The entry, and the IDs of any rival versions of it."""
-    found = [entry for entry in ledger.entries if prefix and entry.entry_id.startswith(prefix)]
+    if len(prefix) < _SHORTEST_PREFIX:  # "3" may mean the third, and match another entry's ID
+        raise InputError(
+            f"Name the entry by its ID, or its first {_SHORTEST_PREFIX} characters or more. "
+            f"See `daq unit show {unit}`."
+        )
+    found = [entry for entry in ledger.entries if entry.entry_id.startswith(prefix)]
     if len(found) != 1:
         raise InputError(
             f"{unit} has {len(found) or 'no'} entries {prefix!r}. See `daq unit show {unit}`."

@@ -191,3 +191,18 @@ def test_an_entry_that_makes_no_sense_is_not_written(desk, words, cause):
     desk.record("zzzz", 1, unit="E2", origin="simulated")
     assert cause in desk("unit", *words, status=1).stderr
     assert not list(desk.root.glob("*/ledger"))
+
+
+def test_a_date_in_the_future_is_refused(desk):
+    desk.chain("aaaa")
+    assert "future" in desk("unit", "fail", "E1", "--at", "2926-03-20", status=1).stderr
+    assert desk.store.ledger("E1").entries == []
+
+
+def test_a_single_digit_does_not_name_an_entry(desk):
+    desk.chain("aaaa")
+    desk("unit", "fail", "E1")
+    entry_id = desk.last_entry()
+    desk("unit", "correct", "E1", entry_id[0], "--withdraw", status=1)
+    assert desk.last_entry() == entry_id
+    desk("unit", "correct", "E1", entry_id[:4], "--withdraw")
