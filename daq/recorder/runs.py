@@ -50,8 +50,10 @@ class Recorder:
         self._before: deque[Row] = deque()
         self._first: Row | None = None
         self._last: Row | None = None
-        self._undecided: list[Row] | None = None
-        self._awaits_stop = False
+        # The last row before a restart, until it is known whether its run goes on.
+        self._undecided: Row | None = None
+        self._heard_s = -math.inf
+        self._was_turning = self._awaits_stop = False
         self._first_cursor: Cursor | None = None
 
     @property
@@ -89,18 +91,23 @@ class Recorder:
         return last.clock_s - self._first.clock_s + host_s - last.host_s
 
     def resume(self, point: Checkpoint) -> None:
-        """Reopen a run. The first records to come decide whether it goes on."""
+        """Reopen a run. The first records that can tell decide whether it goes on."""
         self._first = point.last._replace(tick=0, clock_s=0.0)
-        self._last, self.manual, self._undecided = point.last, point.manual, []
+        self._last, self.manual, self._undecided = point.last, point.manual, point.last
+        self._heard_s, self._was_turning = point.last.host_s, point.slow_since_s is None
         self._timer = StopTimer(self._trigger, point.slow_since_s)
 
     def add(self, row: Row) -> None:
-        if self._undecided is not None:
-            self._decide(row, self._undecided)
+        if self._undecided and not self._decide(row, self._undecided):
+            # As in any dropout, the open run takes what the other channels have.
+            if self._keeps_undecided(row):
+                self._append(row)
             return
         if self._first and self._hides_a_start(row):
             self.end("interrupted", keep_stand_ins=True)
         value = row.values[self._column]
+        if value == value:
+            self._was_turning = value > self._trigger.stop_below
         if self._first:
             self._append(row)
             if self.held or self.manual:
@@ -121,7 +128,7 @@ class Recorder:
             self._begin()
 
     def add_stand_in(self, row: Row) -> None:
-        if self._first and self._undecided is None:
+        if self._first and (self._undecided is None or self._keeps_undecided(row)):
             self._to.append(row.tick - self._first.tick, row.clock_s - self._first.clock_s, row)
 
     def start_by_hand(self) -> None:
@@ -129,9 +136,8 @@ class Recorder:
         self._begin()
 
     def stop_by_hand(self) -> None:
-        """A unit that is still turning begins no new run until it has stopped."""
-        turning = self._last and self._last.values[self._column] > self._trigger.stop_below
-        self._awaits_stop = bool(turning) or self._always
+        """A unit that turned at its last valid reading begins no new run until it has stopped."""
+        self._awaits_stop = self._was_turning or self._always
         self.end("manual", keep_stand_ins=True)
 
     def arm(self) -> None:
@@ -179,25 +185,32 @@ class Recorder:
             and now.start_counter != before.start_counter
         )
 
-    def _decide(self, row: Row, rows: list[Row]) -> None:
-        assert self._last
-        rows.append(row)
-        gap_s, value = row.host_s - self._last.host_s, row.values[self._column]
-        if row.box and self._last.box and row.box.boot_id == self._last.box.boot_id:
+    def _keeps_undecided(self, row: Row) -> bool:
+        """Whether a row has anything to store, and is near enough to the run to belong to it."""
+        if all(row.flags) or row.host_s - self._heard_s > RESUME_GAP_S:
+            return False
+        self._heard_s = max(self._heard_s, row.host_s)
+        return True
+
+    def _decide(self, row: Row, before: Row) -> bool:
+        """Go on with the reopened run, or end it. False where this row cannot tell."""
+        value = row.values[self._column]
+        is_soon = row.host_s - before.host_s <= RESUME_GAP_S
+        if row.box and before.box and row.box.boot_id == before.box.boot_id:
             goes_on = not self._hides_a_start(row)
-        elif gap_s > RESUME_GAP_S:
+        elif row.host_s - self._heard_s > RESUME_GAP_S:
             goes_on = False
         elif self.manual or self._always:
             goes_on = True
         elif value == value:
             # One that was spinning down and turns now has been started again.
-            goes_on = value > self._trigger.stop_below and self._timer.slow_since_s is None
+            is_turning = value > self._trigger.stop_below
+            goes_on = is_soon and is_turning and self._timer.slow_since_s is None
         else:
-            return
+            return False
         if goes_on:
             self._undecided = None
             self._to.resumed()
         else:
             self.end("interrupted", keep_stand_ins=True)
-        for waiting in rows:
-            self.add(waiting)
+        return True

@@ -163,3 +163,52 @@ def test_a_bench_without_a_trigger_records_while_it_is_armed():
     recorder.disarm("disarmed")
     feed(recorder, "RR", 10)
     assert (runs.seconds, runs.reasons) == ([list(range(10))], ["disarmed"])
+
+
+@pytest.mark.parametrize("seconds", [5, 200])
+def test_after_a_restart_other_channels_are_stored_at_once_while_rpm_is_invalid(seconds):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR")
+    recorder, origin = restart(recorder, runs)
+    feed(recorder, "?" * seconds, 10, origin)
+    assert (runs.seconds, runs.gaps) == ([[0, 1, 2, *range(10, 10 + seconds)]], [7])
+
+
+def test_a_rebooted_box_does_not_vouch_for_a_run_by_its_own_invalid_records():
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR", boot=1)
+    recorder, origin = restart(recorder, runs)
+    feed(recorder, "??.", 10, origin, boot=2)
+    assert (runs.seconds, runs.reasons) == ([[0, 1, 2, 10, 11]], ["interrupted"])
+
+
+@pytest.mark.parametrize(("back_s", "stored"), [(10, range(10, 300)), (200, [])])
+def test_after_a_short_restart_other_devices_are_stored_while_the_box_is_silent(back_s, stored):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR", boot=1)
+    recorder, _ = restart(recorder, runs)
+    for second in range(3, 300):
+        flags = bytes([1, second < back_s])
+        recorder.add_stand_in(Row(second, second, second, [math.nan, second], flags))
+    assert runs.seconds == [[0, 1, 2, *stored]]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_run_stopped_by_hand_in_a_dropout_does_not_start_again(restarts):
+    recorder, runs = make_recorder()
+    feed(recorder, "RR")
+    if restarts:
+        recorder, _ = restart(recorder, runs)
+    feed(recorder, "?", 2)
+    recorder.stop_by_hand()
+    feed(recorder, "?RR....R", 3)
+    assert runs.seconds == [[0, 1, 2], [10]]
+
+
+def test_a_stop_by_hand_in_a_dropout_at_rest_does_not_hide_the_next_start():
+    recorder, runs = make_recorder()
+    recorder.start_by_hand()
+    feed(recorder, "..?")
+    recorder.stop_by_hand()
+    feed(recorder, "RR", 3)
+    assert runs.seconds == [[0, 1, 2], [3, 4]]
