@@ -41,7 +41,7 @@ class Assembly:
             first_tick = max(first_tick, last.tick + 1)
         self.grid = Grid(others, self.period_s, self.origin_s, first_tick, len(paced))
         self._has_others = bool(others)
-        self._box = BoxTimeline(names, latched, self.period_s, last) if latched else None
+        self._box = BoxTimeline(names, latched, self.period_s, rate_hz, last) if latched else None
 
     def polled(self, source: Source, next_poll_s: float, now_s: float) -> None:
         if (number := self._paced.get(id(source))) is not None:

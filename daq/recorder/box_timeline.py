@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from daq.recorder.rows import BoxStamp, Row, missed
+from daq.recorder.trigger import ROUNDING_S
 from daq.sources.base import Latched
 
 # Longer than a box's backlog, so that backfilled records still find their companions.
@@ -17,8 +18,8 @@ _SILENT_AFTER_S = 0.4
 class BoxTimeline:
     """Numbers and times latched records across holes, reboots and a restart of the daemon.
 
-    The other channels come as rows of the host's grid, `other_period_s` apart. `last` is the final
-    row of a run to go on with.
+    The other channels come as rows of the host's grid, `other_period_s` apart. `rate_hz` is what
+    the box is asked for. `last` is the final row of a run to go on with.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class BoxTimeline:
         names: Sequence[str],
         latched_names: Sequence[str],
         other_period_s: float,
+        rate_hz: float,
         last: Row | None = None,
     ) -> None:
         self._width = len(names)
@@ -37,6 +39,8 @@ class BoxTimeline:
         self._waiting: deque[Latched] = deque()
         self._last = self._anchor = last
         self._stand_in_tick = 0
+        self._asked_period_s = 1 / rate_hz
+        self._may_be_sparse = last is not None
 
     def add_latched(self, record: Latched) -> list[Row]:
         self._waiting.append(record)
@@ -82,7 +86,10 @@ class BoxTimeline:
 
     def _place(self, record: Latched) -> Row | None:
         stamp, last = BoxStamp(*record[:6]), self._last
-        same_boot = False
+        # A box may reboot to another period. The grid keeps its own, so the holes get their flags.
+        if last and last.box and abs(last.box.period_s - self._asked_period_s) < ROUNDING_S:
+            stamp = stamp._replace(period_s=last.box.period_s)
+        same_boot, is_sparse = False, record.period_s > stamp.period_s
         if last is None or last.box is None:
             tick, clock_s = 0, 0.0
         elif same_boot := last.box.boot_id == stamp.boot_id:
@@ -91,12 +98,15 @@ class BoxTimeline:
                 return None
             elapsed_s = stamp.box_time_s - last.box.box_time_s
             # A clock that wrapped while no daemon watched it seems to have gone back.
-            elapsed_s = elapsed_s if elapsed_s > 0 else steps * stamp.period_s
+            elapsed_s = elapsed_s if elapsed_s > 0 else steps * record.period_s
+            if is_sparse or self._may_be_sparse:
+                steps = max(steps, round(elapsed_s / stamp.period_s))
             tick, clock_s = last.tick + steps, last.clock_s + elapsed_s
         else:
             steps = max(1, round((record.time_s - last.host_s) / stamp.period_s))
             tick, clock_s = last.tick + steps, last.clock_s + steps * stamp.period_s
         self._last = Row(tick, clock_s, record.time_s, *self._joined(record), stamp)
+        self._may_be_sparse = is_sparse
         if not same_boot:
             self._anchor = self._last
         return self._last

@@ -18,27 +18,27 @@ def host_rows(first_s, last_s):
 
 
 def test_a_sped_up_box_keeps_its_own_durations():
-    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1)
+    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1, 1)
     rows = [row for n in range(50, 55) for row in timeline.add_latched(latched(n, n / 100))]
     assert [row.clock_s for row in rows] == [0, 1, 2, 3, 4]
 
 
 def test_the_hosts_clock_bridges_a_reboot_of_the_box():
-    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1)
+    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1, 1)
     timeline.add_latched(latched(900, 100.0))
     [row] = timeline.add_latched(latched(0, 107.2, boot=2))
     assert (row.tick, row.clock_s) == (7, 7)
 
 
 def test_backfilled_records_meet_what_the_other_devices_read_at_their_time():
-    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1)
+    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1, 1)
     timeline.add_others(host_rows(0, 300))
     rows = [row for n in range(300) for row in timeline.add_latched(latched(n, n + 0.32))]
     assert [row.values for row in rows] == [pytest.approx([n + 0.3, n]) for n in range(300)]
 
 
 def test_other_devices_go_on_being_recorded_while_the_box_is_silent():
-    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1)
+    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1, 1)
     timeline.add_others(host_rows(0, 0.5))
     timeline.add_latched(latched(0, 0.0))
     timeline.add_others(host_rows(0.6, 3.5))
@@ -46,3 +46,26 @@ def test_other_devices_go_on_being_recorded_while_the_box_is_silent():
     assert [(row.tick, row.values[0]) for row in rows] == [(1, 1), (2, 2), (3, 3)]
     assert all(math.isnan(row.values[1]) and row.flags[1] for row in rows)
     assert timeline.stand_ins() == []
+
+
+def at_period(sequence, box_s, period_s, boot, booted_s=0):
+    return Latched(boot, sequence, 1, "recorded", box_s, period_s, booted_s + box_s, [1.0], None)
+
+
+@pytest.mark.parametrize("restart_at", [None, 1, 2, 3])
+def test_a_box_that_reboots_to_a_slower_period_leaves_holes_on_the_runs_grid(restart_at):
+    slow = [at_period(n, n, 1.0, boot=2, booted_s=2) for n in range(3)]
+    quick = [at_period(3 + n, 2.5 + n / 10, 0.1, boot=2, booted_s=2) for n in range(2)]
+    timeline, rows = BoxTimeline(["rpm"], ["rpm"], 0.1, 10), []
+    for number, record in enumerate([at_period(70, 0.0, 0.1, boot=1), *slow, *quick]):
+        if number == restart_at:
+            timeline = BoxTimeline(["rpm"], ["rpm"], 0.1, 10, rows[-1])
+        rows += timeline.add_latched(record)
+    assert [row.tick for row in rows] == [0, 20, 30, 40, 45, 46]
+    assert [row.clock_s for row in rows] == pytest.approx([0, 2, 3, 4, 4.5, 4.6])
+
+
+def test_a_box_that_keeps_its_own_rate_has_no_holes():
+    timeline = BoxTimeline(["rpm"], ["rpm"], 0.1, 10)
+    rows = [row for n in range(3) for row in timeline.add_latched(latched(n, n))]
+    assert [row.tick for row in rows] == [0, 1, 2]
