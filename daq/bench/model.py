@@ -141,6 +141,12 @@ class Bench(ModbusSections, SensorSections, SafetySections):
                 raise ValueError(
                     f"{place}, channel: the bench has no {name!r:.70}, only {', '.join(names):.300}"
                 )
+        for number, limit in enumerate(self.limit, 1):
+            if limit.channel not in counts:
+                raise ValueError(
+                    f"limit {number}, channel: this bench commands the throttle and does not "
+                    "measure it, so there is no reading to check. Put the limit on rpm or current"
+                )
         return self
 
     @model_validator(mode="after")

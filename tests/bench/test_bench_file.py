@@ -140,3 +140,10 @@ def test_any_value_anywhere_gives_a_bench_or_one_clear_line(load, text, number, 
     else:
         assert 0 < bench.rate_hz <= 1000
         assert bench.channels
+
+
+def test_a_limit_on_the_commanded_throttle_is_refused_and_on_a_measured_one_is_not(load):
+    limit = '[[limit]]\nchannel = "throttle"\nwarn_above = 80\n'
+    with pytest.raises(InputError, match=r"limit \d, channel: .*commands the throttle"):
+        load(bench_template("motor", True) + limit)
+    assert load(bench_template("engine", True) + limit).limit[-1].channel == "throttle"
