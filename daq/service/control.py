@@ -8,14 +8,16 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
-from daq.errors import InputError, PropbenchError, StoreError
+from daq.errors import InputError, PropbenchError, RefusedError, StoreError
 from daq.service.client import runtime_folders, socket_address
 from daq.service.locks import lock
 
 _REQUEST_BYTES = 8_000_000
 _CLIENT_TIMEOUT_S = 10.0
+_THREADLESS_TIMEOUT_S = 0.25
 _ACCEPT_RETRY_S = 0.1
 # Long enough for a daemon that has just been killed to let go.
 _LOCK_WAIT_S = 0.5
@@ -74,12 +76,28 @@ def _accept(server: socket.socket, handle: Handler) -> None:
                 return
             time.sleep(_ACCEPT_RETRY_S)
             continue
-        threading.Thread(target=_answer, args=(connection, handle), daemon=True).start()
+        try:
+            threading.Thread(target=_answer, args=(connection, handle), daemon=True).start()
+        except (RuntimeError, MemoryError):
+            with suppress(Exception):  # whatever this request meets, the next may be a cut
+                _answer(connection, partial(_handle_urgent, handle), _THREADLESS_TIMEOUT_S)
 
 
-def _answer(connection: socket.socket, handle: Handler) -> None:
+def _handle_urgent(handle: Handler, verb: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """On the accepting thread, where a request that waits would hold up a cut."""
+    if verb not in ("cut", "status"):
+        raise RefusedError(
+            "The daemon cannot start a thread, so it takes only `daq cut` and `daq status`. "
+            "Free some memory, or raise its limit on tasks."
+        )
+    return handle(verb, arguments)
+
+
+def _answer(
+    connection: socket.socket, handle: Handler, timeout_s: float = _CLIENT_TIMEOUT_S
+) -> None:
     with connection, suppress(OSError):
-        connection.settimeout(_CLIENT_TIMEOUT_S)
+        connection.settimeout(timeout_s)
         with connection.makefile("rb") as requests:
             line = requests.readline(_REQUEST_BYTES)
         if line:
