@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from daq.bench.model import Bench
-from daq.errors import RefusedError, StoreError
+from daq.errors import DeviceError, RefusedError, StoreError
 from daq.files import make_folder
 from daq.service import control, systemd
 from daq.service.announcer import Courier, run_alarm_command
@@ -74,9 +74,7 @@ class Daemon:
             buses = [Bus(source, sampler) for source in self._hardware.sources]
             running = stack.enter_context(ExitStack())
             devices = stack.enter_context(ExitStack())
-            for bus in buses:
-                bus.source.open(bus, leftovers.cursor)
-                devices.callback(bus.source.close)
+            self._open_sources(sampler, buses, leftovers, devices, is_asked=unit is not None)
             arming = Arming(self._root, sampler)
             running.callback(arming.release)
             self._arm(sampler, arming, leftovers, is_asked=unit is not None)
@@ -122,6 +120,24 @@ class Daemon:
         descriptor = lock(self._journal.folder, refusal, _LAST_WORDS_S)
         stack.callback(os.close, descriptor)
         return descriptor
+
+    def _open_sources(
+        self,
+        sampler: Sampler,
+        buses: list[Bus],
+        leftovers: Leftovers,
+        stack: ExitStack,
+        is_asked: bool,
+    ) -> None:
+        for bus in buses:
+            stack.callback(bus.source.close)
+            try:
+                bus.source.open(bus, leftovers.cursor)
+            except DeviceError as error:
+                if is_asked or leftovers.unit is None:
+                    raise
+                # After a restart in mid-test, the other devices must record and guard regardless.
+                sampler.notify("alarm", f"{error} The daemon goes on, and keeps trying.", True)
 
     def _arm(self, sampler: Sampler, arming: Arming, leftovers: Leftovers, is_asked: bool) -> None:
         if leftovers.unit is None:

@@ -107,6 +107,8 @@ class Source(ABC):
     def open(self, sink: Sink, resume: Cursor | None) -> None:
         """Take the bus, or raise a `PropbenchError` that says why not.
 
+        After a `DeviceError` it may still be polled: it flags its channels, and keeps trying.
+
         Latched records go on after `resume` where the box still has that boot, from the oldest
         that it keeps after a reboot, and from the newest where `resume` is None.
         """

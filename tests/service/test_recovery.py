@@ -1,11 +1,12 @@
 import os
 import resource
 import signal
+import socket
 
 import numpy as np
 import pytest
 
-from daq.sim.box.plain import serving
+from daq.sim.box.plain import PlainDevice, serving
 from daq.sim.box.wire import Wire
 from daq.store.store import Store
 from tools.benchmarks import crashes, engine_stops, outages
@@ -143,3 +144,65 @@ def test_seal_stores_an_abandoned_run_and_leaves_a_running_one(daemon, box, run_
 @pytest.mark.parametrize("failure", engine_stops.FAILURES)
 def test_each_failure_cuts_an_engine_whose_throttle_is_held(tmp_path, failure):
     assert engine_stops.time_to_cut_s(tmp_path, failure, seed=1) > 0
+
+
+TWO_LINES = """
+[bench]
+kind = "engine"
+rate_hz = 10
+
+[[modbus]]
+port = "%s"
+channels = [{ name = "thrust", table = "input", address = 0, type = "u16" }]
+
+[[modbus]]
+%s
+channels = [{ name = "rpm", table = "input", address = 0, type = "u16" }]
+"""
+
+
+def steady_wire(path, value):
+    wire = Wire(path)
+    wire.devices[1] = device = PlainDevice()
+    device.set("input", 0, value.to_bytes(2))
+    return wire
+
+
+def test_a_port_that_is_missing_at_a_restart_costs_only_its_own_channels(daemon, tmp_path):
+    daemon.bench.write_text(TWO_LINES % (tmp_path / "cell", f'port = "{tmp_path / "tacho"}"'))
+    with serving(steady_wire(tmp_path / "cell", 7)):
+        with serving(steady_wire(tmp_path / "tacho", 4000)):
+            daemon.start("--unit", "E1")
+            wait_for(daemon.runs)
+            daemon.end(signal.SIGHUP)
+        [(before, _)] = daemon.runs()
+        daemon.start()
+
+        def thrust_alone():
+            values = daemon.runs()[0][1].values
+            is_alone = (values["thrust"] == 7) & np.isnan(values["rpm"])
+            return is_alone[before.records :].sum() >= 3
+
+        wait_for(thrust_alone)
+        assert "no such port" in daemon.output
+        with serving(steady_wire(tmp_path / "tacho", 5000)):
+            wait_for(lambda: "resume:" in daemon.output)
+            assert daemon.end() == 0
+    [(_, records)] = daemon.runs()
+    assert np.nanmax(records.values["rpm"]) == 5000
+
+
+def test_a_missing_host_stops_a_launch_by_hand_and_not_a_restart(daemon, tmp_path, run_program):
+    with serving(steady_wire(tmp_path / "cell", 7)), socket.socket() as host:
+        host.bind(("127.0.0.1", 0))
+        place = f'host = "127.0.0.1"\nport = {host.getsockname()[1]}'
+        daemon.bench.write_text(TWO_LINES % (tmp_path / "cell", place))
+        assert "cannot connect" in run_program("daq", "serve", "bench.toml", status=1).stderr
+        assert not daemon.root.exists()
+        host.listen()
+        daemon.start("--unit", "E1")
+        daemon.end(signal.SIGHUP)
+        host.shutdown(socket.SHUT_RDWR)
+        status = daemon.start()
+        assert (status["unit"], status["channels"]["thrust"]["value"]) == ("E1", 7)
+        wait_for(lambda: "cannot connect" in daemon.output)

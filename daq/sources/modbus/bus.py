@@ -38,12 +38,14 @@ class Bus(Source):
         line.before_read = self._attend_if_called
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
-        self.line.port.open()
         self._sink = sink
         for output in self._outputs:
             output.call = self._call
-        for station in self.stations:
-            station.open(sink, resume)
+        try:
+            self.line.port.open()
+        finally:  # a port that is missing now is opened by a later poll
+            for station in self.stations:
+                station.open(sink, resume)
 
     def poll(self, due_s: float, next_due_s: float) -> None:
         for output in self._outputs:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from daq.channels import Quality
+from daq.errors import DeviceError
 from daq.sources.base import Cursor, Sink
 from daq.sources.sensors.backend import Backend, I2cDevice
 from daq.sources.sensors.sensor import Measured, Sensor, SensorError
@@ -29,7 +30,7 @@ class I2cSensor(Sensor):
     ) -> None:
         super().__init__(f"{name} at {place.address:#04x} on i2c-{place.i2c_bus}", channels, raw)
         self._place, self._backend = place, backend
-        self._ready = False
+        self._is_open = self._ready = False
         self._tried_s = -math.inf
 
     @abstractmethod
@@ -44,10 +45,11 @@ class I2cSensor(Sensor):
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
         super().open(sink, resume)
-        self._device = self._backend.i2c(self._place.i2c_bus, self._place.address)
+        self._take_bus()
 
     def close(self) -> None:
-        self._device.close()
+        if self._is_open:
+            self._device.close()
 
     def poll(self, due_s: float, next_due_s: float) -> None:
         self._try_sample()
@@ -66,12 +68,18 @@ class I2cSensor(Sensor):
                 self._backend.sleep(wait_s)
                 self._try_sample()
 
+    def _take_bus(self) -> None:
+        if not self._is_open:
+            self._device = self._backend.i2c(self._place.i2c_bus, self._place.address)
+            self._is_open = True
+
     def _try_sample(self) -> None:
         try:
             if self._ready:
                 self._sample()
             elif self._backend.now() >= self._tried_s + _RETRY_S:
                 try:
+                    self._take_bus()
                     self._set_up()
                 finally:
                     self._tried_s = self._backend.now()
@@ -82,3 +90,5 @@ class I2cSensor(Sensor):
         except SensorError as error:
             self._ready = False
             self._fail(error.kind, str(error))
+        except DeviceError as error:
+            self._fail("absent", str(error))
