@@ -6,6 +6,7 @@ import pytest
 
 from daq.bench.model import Bench
 from daq.bench.toml_file import parse_toml
+from daq.errors import DeviceError
 from daq.sim.box.fixture import control_box, make_control_box  # noqa: F401
 from daq.sim.box.plain import PlainDevice, serving
 from daq.sim.box.wire import Wire
@@ -15,13 +16,14 @@ from daq.sources.modbus.hardware import modbus_hardware
 class Host:
     """Plays the daemon's part for one Modbus line, and keeps all that it is given."""
 
-    def __init__(self, text, rate_hz, resume):
+    def __init__(self, text, rate_hz, resume, is_missing=False):
         self.bench = parse_toml(f'bench = {{kind="engine", rate_hz={rate_hz}}}\n{text}', Bench, "b")
         hardware = modbus_hardware(self.bench)
         [self.bus], self.outputs = hardware.sources, hardware.outputs
         self.values, self.flags, self.records, self.events = {}, {}, [], []
         self.on_reading = lambda: None
-        self.bus.open(self, resume)
+        with pytest.raises(DeviceError) if is_missing else contextlib.nullcontext():
+            self.bus.open(self, resume)
         for output in self.outputs:
             output.open()
 
@@ -71,8 +73,8 @@ class Host:
 def make_host():
     with contextlib.ExitStack() as stack:
 
-        def make(text, rate_hz=1, resume=None):
-            host = Host(text, rate_hz, resume)
+        def make(text, rate_hz=1, resume=None, is_missing=False):
+            host = Host(text, rate_hz, resume, is_missing)
             stack.callback(host.bus.close)
             return host
 

@@ -100,3 +100,18 @@ def test_a_device_without_the_single_write_gets_the_other(
     host = make_host(device_table(RPM) + "[cut]\naddress = 7\nvalue = 0")
     host.until(lambda: host.outputs[0].cut_confirmed, Demand(cut=True))
     assert device.tables["holding"][7] == 0
+
+
+def test_an_echo_does_not_confirm_a_cut_on_a_port_that_came_late(wire, device_table, make_host):
+    wire.faults["echo"] = parse_fault("echo")
+    wire.devices.clear()
+    path, late = wire.link.path, wire.link.path.with_name("late")
+    table = device_table(RPM, port=str(late), timeout_s=0.03)
+    host = make_host(table + CUT.format(1), is_missing=True)
+    [cut] = host.outputs
+    late.symlink_to(path)
+    host.demand(Demand(cut=True))
+    while not host.bus.line.port.is_open:
+        host.bus.attend()
+    host.until(lambda: cut.cut_confirmed or cut.failures > 6)
+    assert not cut.cut_confirmed

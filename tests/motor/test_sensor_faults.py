@@ -3,9 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from daq.channels import Quality
+from daq.errors import DeviceError
 from daq.sim.motor import MotorState
 from daq.sources.sensors.backend import Backend
-from daq.sources.sensors.settings import SysfsSettings
+from daq.sources.sensors.hardware import sensor_hardware
+from daq.sources.sensors.imu import Imu
+from daq.sources.sensors.settings import SensorSections, SysfsSettings
 from daq.sources.sensors.slow import SysfsValue
 
 VIBRATION = {"vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x"}
@@ -201,3 +204,17 @@ def test_a_bad_sysfs_file_is_a_fault_that_passes(tmp_path, text):
 
 def test_sysfs_units_are_converted(tmp_path):
     assert Thermometer(tmp_path, scale=0.1, units="degF").read("2120") == pytest.approx(100)
+
+
+def test_a_chip_whose_bus_is_missing_at_launch_is_flagged_until_it_comes(make_bench, tmp_path):
+    bench = make_bench()
+    bench.sources = [source for source in bench.sources if not isinstance(source, Imu)]
+    [imu] = sensor_hardware(SensorSections.model_validate({"imu": {}}), 20, bench.backend).sources
+    bench.sources.append(imu)
+    bench.backend.i2c = Backend(tmp_path).i2c
+    with pytest.raises(DeviceError, match="does not exist"):
+        imu.open(bench, None)
+    assert set(bench.run(1).flags("vibration_rms")) == {Quality.SENSOR_FAULT}
+    del bench.backend.i2c
+    bench.run(1.2)
+    assert "vibration_rms" not in flagged(bench.run(0.5))

@@ -77,6 +77,7 @@ class Peer:
         # The bus lowers this while the device is silent and others are waiting for the line.
         self.patience_s = math.inf
         self._line, self._port = line, line.port
+        self._owes_greeting = False
 
     def greet(self, reads: Sequence[Request]) -> None:
         """Outlast the reply to any of `reads` that a program before this one left unanswered.
@@ -92,6 +93,7 @@ class Peer:
         with contextlib.suppress(LineError):
             self.probe(self.probes[0])
             self.unanswered.forget(began_s)
+        self._owes_greeting = not self._port.is_open
 
     def read(self, request: Request) -> bytes:
         """The data of the reply."""
@@ -105,6 +107,8 @@ class Peer:
 
     def write(self, request: Request) -> None:
         """Send at once. Returns only if the device confirms that it now has this value."""
+        if self._owes_greeting:  # the port came late, and an echo would pass for a confirmation
+            self.greet(())
         reply = self._exchange(request, self._confirms)
         if reply[1] & EXCEPTION_BIT:
             raise LineError("exception", code=reply[2])
@@ -161,6 +165,7 @@ class Peer:
             for late in port.wait_until_free():
                 self._line.route(late)
             port.send(request)
+            self._owes_greeting = False
             sent_s = time.monotonic()
             deadline_s = sent_s + port.wire_s(request) + min(self.device.timeout_s, self.patience_s)
             replies = port.receive(deadline_s)
