@@ -103,3 +103,15 @@ def test_the_demo_records_into_a_store_of_its_own(run_program, tmp_path):
     assert not (tmp_path / "runs").exists()
     table = [line.split() for line in printed.splitlines() if line.startswith("DEMO-ENGINE")]
     assert [row[-1] for row in table] == ["0", "0", "0"]
+
+
+def test_a_run_that_is_under_way_at_launch_states_the_benchs_rate(daemon, box):
+    daemon.bench.write_text(daemon.bench.read_text().replace("rate_hz = 1", "rate_hz = 2"))
+    box.start(40)
+    wait_for(lambda: box.records and box.records[-1]["values"]["rpm"] > 1000)
+    daemon.start("--unit", "E1")
+    daemon.await_records(5)
+    daemon.end()
+    [(run, records)] = daemon.runs()
+    assert run.header.rate_hz == 2
+    np.testing.assert_allclose(np.diff(records.time), 0.5)

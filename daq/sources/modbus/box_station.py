@@ -45,6 +45,7 @@ class BoxStation(Station):
         # The unwrapped number of the record to deliver next. None asks for the oldest there is.
         self._wanted: int | None = None
         self._newest = 0
+        self._is_joining = False
         self._ahead: Record | None = None
         self._clock = ClockFit()
         self._live_us, self._live_changed_s = -1, 0.0
@@ -146,7 +147,8 @@ class BoxStation(Station):
     def _begin_boot(self, record: Record, boot_id: int) -> None:
         if self._boot_id is None:
             # A replay is recorded from its beginning, and anything else from now on.
-            self._wanted = None if record.origin == registers.Origin.REPLAYED else record.newest
+            self._is_joining = record.origin != registers.Origin.REPLAYED
+            self._wanted = record.newest if self._is_joining else None
         else:
             self._sink.event("box_reboot", f"{self.link.name} has restarted", alarm=True)
             self._wanted = self.identity = None
@@ -172,6 +174,9 @@ class BoxStation(Station):
                 )
                 self._sink.event("gap", text, alarm=True)
         self._wanted = sequence + 1
+        is_first, self._is_joining = self._is_joining, False
+        if is_first and self._period_us not in (None, record.period_us):
+            return  # it is from before the launch, and would give a run the box's old rate
         box_time_s = record.time_us / 1e6
         time_s = self._clock.to_host(box_time_s)
         latched = Latched(
