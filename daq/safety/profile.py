@@ -127,7 +127,7 @@ class Block:
         for step, _ in self.steps():
             if step.until and step.until.channel not in channels:
                 raise InputError(
-                    f"The profile waits on {step.until.channel}, which this bench does not record."
+                    f"The profile waits on {step.until.channel}, which this bench does not measure."
                 )
 
 

@@ -72,7 +72,7 @@ class Safety(Table):
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """What the supervisor needs of a bench. `units` has every channel's stored units.
+    """What the supervisor needs of a bench. `units` has each measured channel's stored units.
 
     The unit turns while `rotation_channel` is above `turning_above`, which is infinite on a
     bench that cannot tell.

@@ -243,7 +243,7 @@ def _rules(bench: Bench, hardware: Hardware) -> Rules:
     trigger = bench.trigger
     return Rules(
         kind=bench.kind,
-        units={channel.name: channel.units for channel in bench.channels},
+        units={channel.name: channel.units for channel in bench.measured_channels},
         rotation_channel=trigger.channel if trigger else bench.channels[0].name,
         turning_above=trigger.stop_below if trigger else math.inf,
         has_throttle=any(output.can_throttle for output in hardware.outputs),

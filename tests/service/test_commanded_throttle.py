@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 
 from daq.channels import Quality
+from daq.errors import InputError
+from daq.safety.profile_file import read_profile
 from daq.sim.box.plain import PlainDevice, serving
 from daq.sim.box.wire import Wire
 from daq.store.store import Store
@@ -60,3 +63,13 @@ def test_records_that_wait_for_a_silent_device_keep_the_throttle_of_their_time(t
     throttle, since_cut_s = records.values["throttle"], records.time - cut_s
     assert set(throttle[(since_cut_s > -0.3) & (since_cut_s < 0)]) == {4}
     assert set(throttle[since_cut_s > 0.5]) == {0}
+
+
+def test_a_profile_cannot_wait_on_the_commanded_throttle(tmp_path):
+    write_bench(tmp_path, self_start=False)
+    path = tmp_path / "wait.toml"
+    path.write_text('[[step]]\nthrottle = 4\nuntil = { channel = "throttle", above = 3 }\n')
+    with motor_daemon(tmp_path) as daemon:
+        wait_for(lambda: daemon.client.status()["channels"]["rpm"]["value"] is not None)
+        with pytest.raises(InputError, match="throttle, which this bench does not measure"):
+            daemon.client.request("profile", name="wait", profile=read_profile(path))
