@@ -63,7 +63,9 @@ class BoxTimeline:
         if last.tick > anchor.tick and last.host_s > anchor.host_s:
             host_period_s = (last.host_s - anchor.host_s) / (last.tick - anchor.tick)
         overdue = int((self._others[-1].host_s - _SILENT_AFTER_S - last.host_s) / host_period_s)
-        first = max(self._stand_in_tick - last.tick, 0) + 1
+        # Days without a daemon hold nothing to store, and building their rows would delay a cut.
+        oldest = int((self._others[0].host_s - last.host_s) / host_period_s)
+        first = max(self._stand_in_tick - last.tick + 1, oldest, 1)
         self._stand_in_tick = max(self._stand_in_tick, last.tick + overdue)
         rows = []
         for ahead in range(first, overdue + 1):

@@ -69,3 +69,10 @@ def test_a_box_that_keeps_its_own_rate_has_no_holes():
     timeline = BoxTimeline(["rpm"], ["rpm"], 0.1, 10)
     rows = [row for n in range(3) for row in timeline.add_latched(latched(n, n))]
     assert [row.tick for row in rows] == [0, 1, 2]
+
+
+def test_no_stand_ins_are_built_for_the_time_without_a_daemon():
+    [last] = BoxTimeline(["rpm"], ["rpm"], 0.1, 1).add_latched(latched(0, 0.0))
+    timeline = BoxTimeline(["thrust", "rpm"], ["rpm"], 0.1, 1, last)
+    timeline.add_others(host_rows(5000, 5002.5))
+    assert [row.tick for row in timeline.stand_ins()] == [5000, 5001, 5002]
