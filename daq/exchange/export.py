@@ -16,6 +16,7 @@ from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.dialects import EXPORT_FACTS, EXPORT_NOTES
 from daq.exchange.frames import EVERYTHING, Selection, read_frame
+from daq.exchange.importer import file_sha256
 from daq.files import atomic_path
 from daq.store.header import StoredRun
 from daq.store.records import Floats
@@ -29,6 +30,9 @@ def export_run(store: Store, run: StoredRun, path: Path, selection: Selection = 
     name = path.name.lower()
     if not name.endswith((".csv", ".csv.gz", ".parquet")):
         raise InputError(f"{path}: the name must end in .csv, .csv.gz or .parquet.")
+    source = run.header.source_sha256
+    if source and path.is_file() and file_sha256(path) == source:
+        raise InputError(f"{path} is the log that this run came from. Choose another name.")
     frame = read_frame(store, run, selection)
     notes = _notes(store, run, frame.index.to_numpy(), selection)
     facts = _facts(run, frame, selection)

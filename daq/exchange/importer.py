@@ -92,7 +92,7 @@ def read_file(path: Path, options: ReadOptions = _NO_OPTIONS) -> Log:
     try:
         with ThreadPoolExecutor(1) as pool, path.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
-            digest = pool.submit(_sha256, path)
+            digest = pool.submit(file_sha256, path)
             if is_parquet:
                 table = frame_table(_read_parquet(path), options.decimal)
             else:
@@ -104,7 +104,7 @@ def read_file(path: Path, options: ReadOptions = _NO_OPTIONS) -> Log:
         raise InputError("It needs more memory than there is. Split it.") from error
 
 
-def _sha256(path: Path) -> str | None:
+def file_sha256(path: Path) -> str | None:
     if path.stat().st_size > MAX_TEXT_BYTES:
         return None  # its refusal must not wait
     with path.open("rb") as file:

@@ -22,7 +22,7 @@ def print_fleet(
         return
     figures: dict[str, Callable[[Answer], str]] = {
         "age": lambda answer: _life(answer.age),
-        "health": lambda answer: "-" if answer.health is None else f"{answer.health:.2f}",
+        "health": lambda each: "-" if each.health_status == "unknown" else f"{each.health:.2f}",
         "life left": _life_left,
         "90% interval": _interval,
     }

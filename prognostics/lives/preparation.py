@@ -178,7 +178,10 @@ def _root_mean_square(values: Floats) -> Floats:
 
 
 def _step(lives: Sequence[Life]) -> float:
-    block = 1.0 if lives[0].life_unit == "cycles" else BLOCK_S / 3600
+    block = 1.0
+    if lives[0].life_unit == "hours":  # a slow log has longer blocks, and a step holds at least one
+        block_s = 3600 * float(np.median([np.median(life.span) for life in lives]))
+        block = BLOCK_S * max(1, round(block_s / BLOCK_S)) / 3600
     failed = [life for life in lives if life.failed]
     span = float(np.median([life.span.sum() for life in failed or lives]))
     step = span / STEPS_PER_LIFE

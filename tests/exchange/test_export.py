@@ -8,6 +8,8 @@ import pytest
 
 from daq.api import open_store
 from daq.channels import STANDARD, Channel, Quality
+from daq.errors import InputError
+from daq.exchange.export import export_run
 from daq.exchange.importer import import_files
 from daq.store.header import Event, RunHeader
 from daq.store.records import Records
@@ -144,3 +146,12 @@ def test_plots_are_written_whatever_the_notes_hold(daq, run, tmp_path, words, na
     if name == "life.svg":
         assert rb"service: $\oops$" in content
         assert b"(simulated)" in content
+
+
+def test_an_export_never_replaces_the_log_that_the_run_came_from(store, tmp_path):
+    log, text = tmp_path / "log.csv", "time,rpm,remark\n0,4000,a\n1,4100,b\n"
+    log.write_text(text)
+    import_files(store, [log], "E1")
+    with pytest.raises(InputError, match="the log that this run came from"):
+        export_run(store, store.runs("E1")[0], log)
+    assert log.read_text() == text

@@ -85,3 +85,9 @@ def test_speed_is_the_condition_where_the_throttle_was_never_commanded():
     preparation = Preparation.fit([life_of("N", values)])
     assert preparation.basis.names == ["rpm"]
     assert preparation.signal_names == ["heat", "shake", "supply"]
+
+
+def test_a_step_is_never_shorter_than_a_slow_log_s_records():
+    span = np.full(80, 60 / 3600)
+    slow = life_of("N", wearing_values(80, 0), span=span, age=np.cumsum(span))
+    assert Preparation.fit([slow]).step == pytest.approx(60 / 3600)
