@@ -28,11 +28,15 @@ class RunListener(Protocol):
 
 
 class Checkpoint(NamedTuple):
-    """All it takes to go on with a run. The `last` row's tick and clock count from its first."""
+    """All it takes to go on with a run. The `last` row's tick and clock count from its first.
+
+    `stood_in_s` is how far beyond that row the other devices went on while the box was silent.
+    """
 
     last: Row
     slow_since_s: float | None
     manual: bool
+    stood_in_s: float
 
 
 class Recorder:
@@ -68,6 +72,7 @@ class Recorder:
             last._replace(tick=last.tick - first.tick, clock_s=last.clock_s - first.clock_s),
             None if slow_since_s is None else slow_since_s - first.clock_s,
             self.manual,
+            max(self._heard_s - last.host_s, 0.0),
         )
 
     def cursor(self) -> Cursor | None:
@@ -94,13 +99,15 @@ class Recorder:
         """Reopen a run. The first records that can tell decide whether it goes on."""
         self._first = point.last._replace(tick=0, clock_s=0.0)
         self._last, self.manual, self._undecided = point.last, point.manual, point.last
-        self._heard_s, self._was_turning = point.last.host_s, point.slow_since_s is None
+        self._heard_s = point.last.host_s + point.stood_in_s
+        self._was_turning = point.slow_since_s is None
         self._timer = StopTimer(self._trigger, point.slow_since_s)
 
     def add(self, row: Row) -> None:
         if self._undecided and not self._decide(row, self._undecided):
             # As in any dropout, the open run takes what the other channels have.
             if self._keeps_undecided(row):
+                self._heard_s = max(self._heard_s, row.host_s)
                 self._append(row)
             return
         if self._first and self._hides_a_start(row):
@@ -129,6 +136,7 @@ class Recorder:
 
     def add_stand_in(self, row: Row) -> None:
         if self._first and (self._undecided is None or self._keeps_undecided(row)):
+            self._heard_s = max(self._heard_s, row.host_s)
             self._to.append(row.tick - self._first.tick, row.clock_s - self._first.clock_s, row)
 
     def start_by_hand(self) -> None:
@@ -187,10 +195,7 @@ class Recorder:
 
     def _keeps_undecided(self, row: Row) -> bool:
         """Whether a row has anything to store, and is near enough to the run to belong to it."""
-        if all(row.flags) or row.host_s - self._heard_s > RESUME_GAP_S:
-            return False
-        self._heard_s = max(self._heard_s, row.host_s)
-        return True
+        return not all(row.flags) and row.host_s - self._heard_s <= RESUME_GAP_S
 
     def _decide(self, row: Row, before: Row) -> bool:
         """Go on with the reopened run, or end it. False where this row cannot tell."""

@@ -71,7 +71,7 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
     for path, facts in spools.items():
         header = facts["header"]
         if "end_reason" not in facts and _same_unit(header["recorded_unit"], found.unit):
-            point = restore_checkpoint(facts["checkpoint"], len(bench.channels), clock)
+            point = restore_checkpoint(facts, len(bench.channels), clock)
             box = point.last.box
             found.cursor = Cursor(box.boot_id, box.sequence) if box else None
             if found.run is None and _is_unchanged(header, bench):
@@ -105,12 +105,15 @@ def _is_unchanged(header: dict[str, Any], bench: Bench) -> bool:
     return header["bench_file"] == bench.text and names == [each.name for each in bench.channels]
 
 
-def restore_checkpoint(fact: list[Any], width: int, clock: WallClock) -> Checkpoint:
-    tick, clock_s, host_s, box, slow_since_s, manual, boot_id, wall_s = fact
+def restore_checkpoint(facts: dict[str, Any], width: int, clock: WallClock) -> Checkpoint:
+    tick, clock_s, host_s, box, slow_since_s, manual, boot_id, wall_s = facts["checkpoint"]
+    stood_in_s = facts.get("stood_in_s", 0.0)
     if boot_id != clock.boot_id:
         now_s = time.monotonic()
         gap_s = clock.at(now_s) - wall_s
         # The gap spans at least this boot. A clock that says less has not been set yet.
-        host_s = now_s - (gap_s if gap_s >= now_s else now_s + RESUME_GAP_S)
+        if gap_s - stood_in_s < now_s:
+            gap_s = stood_in_s + now_s + RESUME_GAP_S
+        host_s = now_s - gap_s
     last = Row(tick, clock_s, host_s, *missed(width), BoxStamp(*box) if box else None)
-    return Checkpoint(last, slow_since_s, manual)
+    return Checkpoint(last, slow_since_s, manual, stood_in_s)

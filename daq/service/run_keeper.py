@@ -184,6 +184,7 @@ class RunKeeper:
             self._notify("gap", f"{dropped} records were lost while the disk refused them", False)
         if self._outbox.has_news(self.run_id) and (point := self.recorder.checkpoint()):
             self._part().facts["checkpoint"] = checkpoint_fact(point, self._clock)
+            self._part().facts["stood_in_s"] = point.stood_in_s
         cursor = None if self._run else self.recorder.cursor()
         # An older cursor only reads idle records again, so it is seldom worth a write.
         period = time.monotonic() // _CURSOR_EVERY_S if cursor else None

@@ -212,3 +212,13 @@ def test_a_stop_by_hand_in_a_dropout_at_rest_does_not_hide_the_next_start():
     recorder.stop_by_hand()
     feed(recorder, "RR", 3)
     assert runs.seconds == [[0, 1, 2], [3, 4]]
+
+
+def test_a_restart_long_after_the_box_went_silent_still_stores_the_other_devices():
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR", boot=1)
+    for second in [*range(3, 300), *range(310, 320)]:
+        if second == 310:
+            recorder, _ = restart(recorder, runs)
+        recorder.add_stand_in(Row(second, second, second, [math.nan, second], b"\1\0"))
+    assert runs.seconds == [[*range(300), *range(310, 320)]]

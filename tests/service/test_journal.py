@@ -38,8 +38,8 @@ def test_a_full_outbox_drops_raw_samples_first_and_keeps_its_events():
 @pytest.mark.parametrize("seems_ago_s", [-3600, 0])
 def test_after_a_reboot_a_clock_that_is_behind_cannot_make_a_gap_look_short(seems_ago_s):
     fact = [5, 5.0, 9.0, None, None, False, "another boot", time.time() - seems_ago_s]
-    point = restore_checkpoint(fact, 1, WallClock())
-    assert time.monotonic() - point.last.host_s > RESUME_GAP_S
+    point = restore_checkpoint({"checkpoint": fact, "stood_in_s": 600}, 1, WallClock())
+    assert time.monotonic() - point.last.host_s - point.stood_in_s > RESUME_GAP_S
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import os
 import resource
 import signal
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,3 +207,25 @@ def test_a_missing_host_stops_a_launch_by_hand_and_not_a_restart(daemon, tmp_pat
         status = daemon.start()
         assert (status["unit"], status["channels"]["thrust"]["value"]) == ("E1", 7)
         wait_for(lambda: "cannot connect" in daemon.output)
+
+
+def test_a_box_that_is_missing_at_a_restart_completes_the_others_records(
+    daemon, make_control_box, tmp_path
+):
+    box = make_control_box()
+    cell = TWO_LINES[: TWO_LINES.rindex("channels")]
+    daemon.bench.write_text(cell % (tmp_path / "cell", f'port = "{box.port}"\nmap = "control-box"'))
+    with serving(steady_wire(tmp_path / "cell", 7)):
+        record_some(daemon, box)
+        daemon.end(signal.SIGHUP)
+        [(before, _)] = daemon.runs()
+        aside = Path(box.port).rename(tmp_path / "aside")
+        daemon.start()
+        wait_for(lambda: (daemon.runs()[0][1].values["thrust"][before.records :] == 7).sum() >= 3)
+        [(_, alone)] = daemon.runs()
+        aside.rename(box.port)
+        wait_for(lambda: daemon.runs()[0][1].values["rpm"][len(alone.time) - 1] > 0)
+        daemon.end()
+    [(_, records)] = daemon.runs()
+    assert not records.flags("rpm").any()
+    assert set(records.values["thrust"][: len(alone.time)][alone.values["thrust"] == 7]) == {7}
