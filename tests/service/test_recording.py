@@ -41,6 +41,7 @@ def test_each_start_is_one_file_that_plain_tools_read(daemon, box):
 
 def test_the_sampler_and_the_writer_import_nothing_heavy(daemon, box):
     daemon.start("--unit", "E1")
+    wait_for((daemon.root / ".spool/bench.bench/cursor.json").exists)  # the writer is loaded
     for process in (daemon.process, daemon.writer()):
         loaded = " ".join(each.path for each in process.memory_maps())
         assert "_sqlite3" in loaded or process is daemon.process
