@@ -23,15 +23,15 @@ def _admit(root: str, unit: str, kind: str, simulated: bool | None) -> Any:
 def _seal(path: str) -> tuple[str, str]:
     """The run's file, if it had records, and why it does not fit its unit, if it does not."""
     os.nice(10)
+    from daq.store.admission import check_recorded
     from daq.store.run_reader import read_header
     from daq.store.spool_sealer import seal
 
     if (sealed := seal(Path(path))) is None:
         return "", ""
     header = read_header(sealed).header
-    simulated = None if header.origin == "replayed" else header.origin == "simulated"
     try:
-        _admit(str(sealed.parent.parent), header.recorded_unit, header.kind, simulated)
+        check_recorded(sealed.parent.parent, header)
     except RefusedError as error:
         return str(sealed), str(error)
     return str(sealed), ""

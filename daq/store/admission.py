@@ -29,14 +29,26 @@ def admit(root: Path, unit: str, kind: str, simulated: bool | None) -> Admission
     # A damaged old file is no reason to hold up a test.
     history = store.history(unit, partial=True)
     _check_fit(history, kind, simulated)
-    if history.state != "running":
-        raise RefusedError(
-            f"{unit} is marked as {history.state}. If it was rebuilt, run "
-            f"`daq unit overhaul {unit}`; if the entry is wrong, `daq unit correct`."
-        )
+    _check_in_service(history)
     make_folder(root / unit)
     messages += [f"Warning: {message}" for message in history.damaged]
     return Admission(unit, history.runs[-1].header.run_id if history.runs else "", messages)
+
+
+def check_recorded(root: Path, header: RunHeader) -> None:
+    """Refuse a stored run that does not fit its unit. The run in which it failed does fit."""
+    history = Store(root).history(header.recorded_unit, partial=True)
+    check_header_fits(history, header)
+    if all(stint.run.header.run_id != header.run_id for stint in history.lives[-1].stints):
+        _check_in_service(history)
+
+
+def _check_in_service(history: UnitHistory) -> None:
+    if history.state != "running":
+        raise RefusedError(
+            f"{history.unit} is marked as {history.state}. If it was rebuilt, run "
+            f"`daq unit overhaul {history.unit}`; if the entry is wrong, `daq unit correct`."
+        )
 
 
 def name_unit(store: Store, unit: str) -> tuple[str, list[str]]:
