@@ -53,6 +53,8 @@ class Calibration:
         else:
             ends = ratios[:, [LOWER, UPPER]] + correction[:, None] * _reach(ratios)
             lower, upper = self.spread.life(estimates, ends).T
+            # A few units understate the whole spread, and not just the interval.
+            ratios += np.maximum(correction, 0)[:, None] * (ratios - ratios[:, [MIDDLE]])
         if self.oldest is not None:
             ceiling = np.maximum(self.oldest - estimates.age, 2 * rul + self.spread.offset)
             upper = np.minimum(upper, ceiling)

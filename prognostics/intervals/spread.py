@@ -55,8 +55,8 @@ class Spread:
 def fit_spread(outcomes: Outcomes, typical_life: float) -> Spread:
     """Local quantile regression, in a neighbourhood that suits the fleet's size.
 
-    A unit with a short history may be new, or used without anyone saying so. Its quantiles
-    therefore reach as far as those of either.
+    A unit with a short history may be new, or used without anyone saying so. Its tails
+    therefore reach as far as those of either. The body goes halfway, as most units are new.
     """
     ranked, units = np.sort(outcomes.rul), outcomes.units
     knots = np.unique(np.quantile(ranked, np.linspace(0.005, 0.995, _KNOTS)))
@@ -73,8 +73,9 @@ def fit_spread(outcomes: Outcomes, typical_life: float) -> Spread:
             for knot in _NEWNESS_KNOTS
         ]
     )
-    side = np.sign(np.arange(len(LEVELS)) - MIDDLE)
-    spread = replace(spread, table=whole + side * np.maximum(side * (table - whole), 0))
+    level = np.arange(len(LEVELS))
+    side, share = np.sign(level - MIDDLE), np.where((level > LOWER) & (level < UPPER), 0.5, 1)
+    spread = replace(spread, table=whole + share * side * np.maximum(side * (table - whole), 0))
     return replace(spread, doubt_slopes=_doubt_slopes(spread, outcomes))
 
 
