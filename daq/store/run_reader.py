@@ -73,16 +73,19 @@ def _header(path: Path, file: h5py.File) -> StoredRun:
 
 
 def read_records(
-    path: Path, channels: Collection[str] | None = None, rows: slice = slice(None)
+    path: Path,
+    channels: Collection[str] | None = None,
+    rows: slice = slice(None),
+    quality: bool = True,
 ) -> Records:
-    """The given rows of those `channels` that the run has."""
+    """The given rows of those `channels` that the run has. `quality` doubles the work."""
     with _open(path) as file:
         names = [name for name in file["channels"] if channels is None or name in channels]
-        values, quality = (
+        columns = [
             {name: hdf5.read_values(_dataset(file, f"{group}/{name}"), rows) for name in names}
-            for group in ("channels", "quality")
-        )
-        return Records(hdf5.read_values(_dataset(file, "time"), rows), values, quality)
+            for group in (("channels", "quality") if quality else ("channels",))
+        ]
+        return Records(hdf5.read_values(_dataset(file, "time"), rows), *columns)
 
 
 def read_events(path: Path) -> list[Event]:

@@ -55,11 +55,15 @@ def read_header(path: Path) -> StoredRun:
 
 
 def read_records(
-    path: Path, channels: Collection[str] | None = None, rows: slice = slice(None)
+    path: Path,
+    channels: Collection[str] | None = None,
+    rows: slice = slice(None),
+    quality: bool = True,
 ) -> Records:
     """Only the given rows are read, so `slice(seen, None)` follows a run cheaply."""
     with open_spool(path) as spool:
-        return spool.records(channels, rows)
+        records = spool.records(channels, rows)
+    return records if quality else Records(records.time, records.values)
 
 
 def read_events(path: Path) -> list[Event]:

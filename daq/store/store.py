@@ -106,9 +106,14 @@ class Store:
         return paths
 
     def records(
-        self, run: StoredRun, channels: Collection[str] | None = None, rows: slice = slice(None)
+        self,
+        run: StoredRun,
+        channels: Collection[str] | None = None,
+        rows: slice = slice(None),
+        *,
+        quality: bool = True,
     ) -> "Records":
-        records: Records = self._read("read_records", run, channels, rows)
+        records: Records = self._read("read_records", run, channels, rows, quality)
         return records
 
     def events(self, run: StoredRun) -> list[Event]:

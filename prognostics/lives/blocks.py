@@ -50,7 +50,8 @@ class BlockTables:
     def _batches(self, run: StoredRun, first: int) -> Iterator[Records]:
         size = _BATCH_VALUES // max(len(run.header.channels), 1)
         for begin in range(first, run.records, size):
-            yield self._store.records(run, rows=slice(begin, min(begin + size, run.records)))
+            rows = slice(begin, min(begin + size, run.records))
+            yield self._store.records(run, rows=rows, quality=False)
 
 
 class _Condenser:

@@ -24,7 +24,12 @@ class _MemoryStore(Store):
         self.held: dict[str, Records] = {}
 
     def records(
-        self, run: StoredRun, channels: Collection[str] | None = None, rows: slice = slice(None)
+        self,
+        run: StoredRun,
+        channels: Collection[str] | None = None,
+        rows: slice = slice(None),
+        *,
+        quality: bool = True,
     ) -> Records:
         return self.held[run.header.run_id]
 
