@@ -56,7 +56,7 @@ def fit_spread(outcomes: Outcomes, typical_life: float) -> Spread:
     """Local quantile regression, in a neighbourhood that suits the fleet's size.
 
     A unit with a short history may be new, or used without anyone saying so. Its tails
-    therefore reach as far as those of either. The body goes halfway, as most units are new.
+    therefore reach as far as those of either. The body is a new unit's, as most are.
     """
     ranked, units = np.sort(outcomes.rul), outcomes.units
     knots = np.unique(np.quantile(ranked, np.linspace(0.005, 0.995, _KNOTS)))
@@ -74,8 +74,8 @@ def fit_spread(outcomes: Outcomes, typical_life: float) -> Spread:
         ]
     )
     level = np.arange(len(LEVELS))
-    side, share = np.sign(level - MIDDLE), np.where((level > LOWER) & (level < UPPER), 0.5, 1)
-    spread = replace(spread, table=whole + share * side * np.maximum(side * (table - whole), 0))
+    side = (level >= UPPER).astype(int) - (level <= LOWER)
+    spread = replace(spread, table=whole + side * np.maximum(side * (table - whole), 0))
     return replace(spread, doubt_slopes=_doubt_slopes(spread, outcomes))
 
 
