@@ -38,14 +38,16 @@ CHARTED_LINES = """() => {
 }"""
 
 
-def wait_for(condition: Callable[[], Result | None], patience_s: float = 60) -> Result:
+def wait_for(
+    condition: Callable[[], Result | None], patience_s: float = 60, pause_s: float = 0.02
+) -> Result:
     """The condition's first true value. A daemon that does not answer yet counts as false."""
     gives_up_s = time.monotonic() + patience_s
     while time.monotonic() < gives_up_s:
         with contextlib.suppress(PropbenchError):
             if result := condition():
                 return result
-        time.sleep(0.02)
+        time.sleep(pause_s)
     raise TimeoutError(f"waited {patience_s:g} s in vain")
 
 
