@@ -2,9 +2,10 @@
 
 import logging
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -23,7 +24,8 @@ Results = Iterator[tuple[Any, Any]]  # each task's key and result, as it finishe
 Runner = Callable[[Tasks], Results]
 
 _CONNECT_S = 10
-_FIRST_WORKER_S = 60
+_NO_WORKER_S = 60  # long enough for a supervisor to start one again
+_LOOK_S = 1
 _RESUME = "The same command will then carry on from the finished fits."
 _one_at_a_time = threading.Lock()
 
@@ -45,13 +47,22 @@ def _locally(lives: Sequence[Life], workers: int, tasks: Tasks) -> Results:
 
 
 def _on_cluster(client: Any, lives: object, tasks: Tasks) -> Results:
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
-    futures = [client.submit(partial(_run, *each), lives, pure=False) for each in tasks.items()]
     try:
-        for future in as_completed(futures, client.loop):
-            yield future.result()
+        # An executor's future is done once its result is here, so only `wait` below can block.
+        executor = client.get_executor(pure=False)
+        pending = {executor.submit(partial(_run, *each), lives) for each in tasks.items()}
+        worker_seen_s = time.monotonic()
+        while pending:
+            finished, pending = wait(pending, _LOOK_S, FIRST_COMPLETED)
+            for future in sorted(finished, key=lambda f: f.cancelled() or bool(f.exception())):
+                yield future.result()  # any fault comes last, so that no finished fit is lost
+            if finished or client.nthreads():
+                worker_seen_s = time.monotonic()
+            elif time.monotonic() - worker_seen_s > _NO_WORKER_S:
+                raise DeviceError(f"Every Dask worker was lost. Start some again. {_RESUME}")
     except KilledWorker as error:
         raise DeviceError(
             f"One fit keeps killing Dask's workers. Check their memory. {_RESUME}"
@@ -81,7 +92,7 @@ def _connect(address: str) -> Any:
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
         ) from error
     try:
-        client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
+        client.wait_for_workers(1, timeout=_NO_WORKER_S)
         versions = client.run(_version, on_error="return")
     except TimeoutError:
         versions = {}

@@ -24,6 +24,29 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_figures(fleet, tmp_path):
     assert repr(remote.as_json()) == repr(local.as_json())
 
 
+def test_a_cluster_that_loses_every_worker_says_so_and_keeps_its_fits(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "_NO_WORKER_S", 1)
+    design, cache, remote, local = (
+        Design(("age",), folds=3, nested=False),
+        tmp_path / "fits",
+        [],
+        [],
+    )
+    with loopback_cluster(tmp_path) as cluster:
+
+        def on_progress(fraction):
+            remote.append(fraction)
+            for worker in cluster.workers.values():
+                worker.kill()
+                worker.wait()
+
+        with pytest.raises(DeviceError, match="Every Dask worker was lost"):
+            evaluate(fleet, design, scheduler=cluster.address, cache=cache, progress=on_progress)
+    evaluate(fleet, design, workers=1, cache=cache, progress=local.append)
+    assert remote
+    assert len(remote) + len(local) == 3
+
+
 def test_a_scheduler_that_does_not_answer_is_named(fleet, monkeypatch):
     monkeypatch.setattr(parallel, "_CONNECT_S", 0.2)
     with socket.socket() as reserved:
