@@ -40,7 +40,7 @@ class Runs:
 
     def units(self) -> pd.DataFrame:
         """One row for each unit, as `daq unit list --json` gives."""
-        histories = [self.store.history(unit, partial=True) for unit in self.store.units()]
+        histories = self.store.histories(partial=True)
         _warn([why for history in histories for why in history.damaged])
         return pd.DataFrame([history.summary() for history in histories])
 

@@ -12,11 +12,11 @@ from daq.files import make_folder
 from daq.store.admission import check_header_fits, name_unit
 from daq.store.chronicle import is_earlier_hours, work_out
 from daq.store.history import UnitHistory
-from daq.store.ledger import Action, Entry, Ledger, utc_now, write_entry
+from daq.store.ledger import Action, Entry, Ledger, moves_in_force, utc_now, write_entry
 from daq.store.lookup import find_run, locate, own_run, owner_of
 from daq.store.moments import parse_end, parse_moment
 from daq.store.order import FIRST, started_s
-from daq.store.store import Store, moves_in_force
+from daq.store.store import Store
 
 
 class When(NamedTuple):

@@ -2,31 +2,17 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from daq.store.header import StoredRun
 from daq.store.history import LifeRecord, ListedRun, PlacedEntry, Standing, Stint, UnitHistory
-from daq.store.ledger import Entry, Ledger
-from daq.store.order import FIRST, Placement, in_order, started_s
+from daq.store.holdings import Holdings
+from daq.store.ledger import Entry
+from daq.store.order import FIRST, in_order, started_s
 
 _HAPPENINGS = ("hours", "service", "overhaul", "fail", "retire")
-
-
-@dataclass
-class Holdings:
-    """All that bears on one unit. `runs` has those that were moved to it, and those moved away."""
-
-    unit: str
-    ledger: Ledger
-    operating_s_until: Callable[[StoredRun, float], float]
-    runs: dict[str, StoredRun] = field(default_factory=dict)
-    moved_away: set[str] = field(default_factory=set)
-    placements: dict[str, Placement] = field(default_factory=dict)
-    damaged_runs: dict[str, str] = field(default_factory=dict)
-    damaged_ledgers: list[str] = field(default_factory=list)
 
 
 def work_out(holdings: Holdings) -> UnitHistory:

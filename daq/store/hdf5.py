@@ -1,20 +1,61 @@
-"""Attributes and datasets through h5py's low-level calls.
+"""Files, attributes and datasets through h5py's low-level calls.
 
 A run has hundreds of small objects, and the high-level calls spend most of their time on each
 working out what these are told.
 """
 
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5p, h5s, h5t
+from h5py import h5, h5a, h5d, h5f, h5g, h5p, h5s, h5t
 
 TEXT = h5py.string_dtype()
 
 _SCALAR = h5s.create(h5s.SCALAR)
 _TEXT_IN_FILE = h5t.py_create(TEXT, logical=True)
 _TEXT_IN_MEMORY = h5t.py_create(TEXT)
+_READ_WHOLE_BYTES = 1 << 20
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Any]:
+    """For reading, and with no lock.
+
+    Locks fail on some network drives, and `locking=False` fails while a notebook has the same run
+    open, so HDF5 is never given the path.
+    """
+    with path.open("rb", buffering=0) as raw:
+        if os.fstat(raw.fileno()).st_size <= _READ_WHOLE_BYTES:  # one read in place of a hundred
+            yield h5f.open_file_image(raw.read())
+        else:
+            with h5py.File(raw, "r", rdcc_nbytes=0) as file:
+                yield file.id
+
+
+def open_group(owner: Any, name: str) -> Any:
+    return h5g.open(owner, name.encode())
+
+
+def open_dataset(owner: Any, name: str) -> Any:
+    return h5d.open(owner, name.encode())
+
+
+def members(group: Any) -> list[str]:
+    """In the order that they were made, where the group keeps it."""
+    is_ordered = group.get_create_plist().get_link_creation_order() & h5p.CRT_ORDER_TRACKED
+    names: list[bytes] = []
+    group.links.iterate(names.append, idx_type=h5.INDEX_CRT_ORDER if is_ordered else h5.INDEX_NAME)
+    return [name.decode() for name in names]
+
+
+def has_attribute(owner: Any, name: str) -> bool:
+    return bool(h5a.exists(owner, name.encode()))
 
 
 def set_attribute(owner: Any, name: str, value: object) -> None:
@@ -23,7 +64,7 @@ def set_attribute(owner: Any, name: str, value: object) -> None:
         h5a.create(owner, name.encode(), _TEXT_IN_FILE, _SCALAR).write(text, _TEXT_IN_MEMORY)
     else:
         number = np.array(value)
-        stored_type = h5t.py_create(number.dtype)
+        stored_type = _type_of(number.dtype)
         h5a.create(owner, name.encode(), stored_type, _SCALAR).write(number, stored_type)
 
 
@@ -32,21 +73,21 @@ def storable(text: str) -> str:
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
-def get_attribute(owner: Any, name: str) -> Any:
+def get_number(owner: Any, name: str) -> Any:
     attribute = h5a.open(owner, name.encode())
-    value = np.empty(attribute.shape, attribute.dtype)
-    attribute.read(value)
-    item = value.item()
-    return item.decode() if isinstance(item, bytes) else item
+    dtype, memory_type = _types(attribute.get_type().encode())
+    value = np.empty(attribute.shape, dtype)
+    attribute.read(value, memory_type)
+    return value.item()
 
 
-def get_text(owner: Any, name: str) -> str:
-    """As `get_attribute`, and twice as quick, for one that must be a string."""
-    attribute, value = h5a.open(owner, name.encode()), np.empty((), TEXT)
-    if attribute.shape:
-        raise ValueError(f"{name} is not one string")
-    attribute.read(value, _TEXT_IN_MEMORY)
-    return bytes(value.item()).decode()
+def get_texts(owner: Any, names: Iterable[str], member: str = ".") -> list[str]:
+    """Attributes of `owner`, or of a `member` of it, each of which must be one string."""
+    value, texts, member_name = np.empty((), TEXT), [], member.encode()
+    for name in names:
+        h5a.open(owner, name.encode(), obj_name=member_name).read(value, _TEXT_IN_MEMORY)
+        texts.append(value.item().decode())
+    return texts
 
 
 def storage(chunk: int | None) -> Any:
@@ -65,27 +106,39 @@ def create_dataset(
 ) -> Any:
     """One with no `length` begins empty, and may grow."""
     space = h5s.create_simple((length or 0,), (h5s.UNLIMITED,) if length is None else None)
-    return h5d.create(group, name.encode(), h5t.py_create(dtype, logical=True), space, layout)
+    return h5d.create(group, name.encode(), _type_of(dtype), space, layout)
 
 
 def write_values(dataset: Any, first: int, values: np.ndarray) -> None:
     if len(values):
-        dataset.write(*_spaces(dataset, range(first, first + len(values))), values)
+        rows = range(first, first + len(values))
+        dataset.write(*_spaces(dataset.get_space(), rows), values, _type_of(values.dtype))
 
 
 def read_values(dataset: Any, rows: slice = slice(None)) -> np.ndarray:
     space = dataset.get_space()
     (length,) = space.shape
     chosen = range(*rows.indices(length))
-    values = np.empty(len(chosen), dataset.dtype)
-    if len(chosen) == length:
-        dataset.read(h5s.ALL, h5s.ALL, values)
-    elif chosen:
-        dataset.read(*_spaces(dataset, chosen), values)
+    dtype, memory_type = _types(dataset.get_type().encode())
+    values = np.empty(len(chosen), dtype)
+    if chosen:
+        spaces = (h5s.ALL, h5s.ALL) if len(chosen) == length else _spaces(space, chosen)
+        dataset.read(*spaces, values, memory_type)
     return values
 
 
-def _spaces(dataset: Any, rows: range) -> tuple[Any, Any]:
-    in_file = dataset.get_space()
+def _spaces(in_file: Any, rows: range) -> tuple[Any, Any]:
     in_file.select_hyperslab((rows.start,), (len(rows),), (rows.step,))
     return h5s.create_simple((len(rows),)), in_file
+
+
+@functools.cache
+def _type_of(dtype: np.dtype[Any]) -> Any:
+    return h5t.py_create(dtype, logical=True)
+
+
+@functools.cache
+def _types(encoded: bytes) -> tuple[np.dtype[Any], Any]:
+    """The array type and the HDF5 memory type in which a stored type is read."""
+    dtype = h5t.decode(encoded).dtype
+    return dtype, h5t.py_create(dtype)

@@ -1,27 +1,24 @@
-"""The headers of one folder's run files, cached so that listing them needs no HDF5.
-
-The cache is only ever a shortcut: one that is missing, stale, damaged or unwritable costs time.
-"""
+"""The headers of each folder's run files, cached so that listing them needs no HDF5."""
 
 import contextlib
 import json
 import os
-import zlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from daq import __version__
 from daq.channels import Channel
 from daq.errors import StoreError
-from daq.files import atomic_path
+from daq.store import cache
+from daq.store.cores import across_cores
 from daq.store.header import RunHeader, StoredRun
 
 SUFFIX = ".h5"
-_FIELDS = [entry.name for entry in fields(RunHeader)]
 # Most runs of a unit have these in common, and they are long.
 _SHARED = ("channels", "bench_file", "calibration")
-_LAYOUT = [__version__, *_FIELDS]
+_LAYOUT = str([_SHARED, [entry.name for entry in fields(RunHeader)]])
+_HEADER_S = 0.0012
 
 
 def run_files(folder: Path) -> list[os.DirEntry[str]]:
@@ -35,72 +32,80 @@ def named_run_id(file_name: str) -> str:
     return file_name.removesuffix(SUFFIX).partition("-")[2] or file_name
 
 
+def read_indexes(folders: Iterable[Path]) -> dict[Path, "FolderIndex"]:
+    """The index of each folder, brought up to date."""
+    indexes = {folder: FolderIndex(folder) for folder in folders}
+    if unread := [path for index in indexes.values() for path in index.unread]:
+        from daq.store.run_reader import read_header
+
+        found = across_cores(read_header, unread, _HEADER_S * len(unread))
+        with contextlib.closing(found):
+            for index in indexes.values():
+                index.take(found)
+    return indexes
+
+
 class FolderIndex:
-    """`runs` are the readable files, and `damaged` has a message for each other, by run ID."""
+    """`damaged` has a message for each file that cannot be read, by run ID.
+
+    A row holds a file's stamp, the number of its shared facts, its own facts, its totals, and the
+    seconds of turning up to each moment that has been asked for.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder.parent / ".cache" / "index" / f"{folder.name}.json"
-        cached = self._load()
-        self._shared: list[dict[str, Any]] = cached.get("shared", [])
+        self._folder = folder
+        self._path = folder.parent / cache.FOLDER / "index" / f"{folder.name}.json"
+        shared, known = json.loads(cache.load(self._path, _LAYOUT) or "[[], {}]")
+        self._shared: dict[tuple[Any, ...], int] = {
+            (tuple(map(Channel._make, channels)), *texts): number
+            for number, (channels, *texts) in enumerate(shared)
+        }
         self._rows: dict[str, list[Any]] = {}
-        self.runs: list[StoredRun] = []
+        self.unread: dict[Path, str] = {}
         self.damaged: dict[str, str] = {}
-        known = cached.get("rows", {})
-        for file in sorted(run_files(folder), key=lambda file: file.name):
+        for file in run_files(folder):
             try:
-                self._add(folder / file.name, file, known.get(file.name))
-            except StoreError as error:
-                self.damaged[named_run_id(file.name)] = str(error)
-        if self._rows != known:
+                stamp = cache.file_stamp(file.stat())
+            except OSError as error:
+                why = f"{file.path} cannot be read ({error.strerror})."
+                self.damaged[named_run_id(file.name)] = why
+                continue
+            if (row := known.get(file.name)) and row[0] == stamp:
+                self._rows[file.name] = row
+            else:
+                self.unread[folder / file.name] = stamp
+
+    def take(self, found: Iterator[StoredRun | StoreError]) -> None:
+        """Take what was found in each `unread` file."""
+        rows_before = len(self._rows)
+        for (path, stamp), run in zip(self.unread.items(), found, strict=False):
+            if isinstance(run, StoreError):
+                self.damaged[named_run_id(path.name)] = str(run)
+                continue
+            own = {name: value for name, value in vars(run.header).items() if value is not None}
+            shared = self._shared.setdefault(tuple(map(own.pop, _SHARED)), len(self._shared))
+            totals = [run.records, run.last_time, run.operating_s]
+            self._rows[path.name] = [stamp, shared, own, totals, {}]
+        if len(self._rows) > rows_before:
             self._save()
 
-    def operating_s_until(self, run: StoredRun, offset: float) -> float:
-        """The seconds of turning in the run's records up to time `offset`."""
+    def runs(self) -> list[StoredRun]:
+        """Those that can be read, in the order of their names."""
+        facts = [dict(zip(_SHARED, values, strict=True)) for values in self._shared]
+        return [
+            StoredRun(self._folder / name, RunHeader(**facts[shared], **own), *totals)
+            for name, (_, shared, own, totals, _) in sorted(self._rows.items())
+        ]
+
+    def operating_s_until(
+        self, run: StoredRun, offset: float, measure: Callable[[], float]
+    ) -> float:
+        """The seconds of turning up to time `offset` in the run, which are measured only once."""
         known: dict[str, float] = self._rows[run.path.name][-1]
         if repr(offset) not in known:
-            from daq.store.operating import operating_s_until
-            from daq.store.run_reader import read_records
-
-            records = read_records(run.path, ["rpm"])
-            known[repr(offset)] = operating_s_until(records, run.header.rate_hz, offset)
+            known[repr(offset)] = measure()
             self._save()
         return known[repr(offset)]
 
-    def _add(self, path: Path, file: os.DirEntry[str], row: list[Any] | None) -> None:
-        try:
-            status = file.stat()
-        except OSError as error:
-            raise StoreError(f"{path} cannot be read ({error.strerror}).") from error
-        stamp = [status.st_size, status.st_mtime_ns]
-        if row is None or row[0] != stamp:
-            row = [stamp, *self._read(path), {}]
-        self._rows[file.name] = row
-        _, shared, own, totals, _ = row
-        self.runs.append(StoredRun(path, RunHeader(**self._shared[shared], **own), *totals))
-
-    def _read(self, path: Path) -> tuple[int, dict[str, Any], list[float]]:
-        from daq.store.run_reader import read_header
-
-        run = read_header(path)
-        own = {name: value for name, value in vars(run.header).items() if value is not None}
-        shared = {name: own.pop(name) for name in _SHARED}
-        if shared not in self._shared:
-            self._shared.append(shared)
-        return self._shared.index(shared), own, [run.records, run.last_time, run.operating_s]
-
-    def _load(self) -> dict[str, Any]:
-        with contextlib.suppress(OSError, ValueError):
-            checksum, _, text = self._path.read_bytes().partition(b"\n")
-            cached: dict[str, Any] = json.loads(text) if int(checksum) == zlib.crc32(text) else {}
-            if cached.get("layout") == _LAYOUT:
-                for shared in cached["shared"]:
-                    shared["channels"] = tuple(Channel(*each) for each in shared["channels"])
-                return cached
-        return {}
-
     def _save(self) -> None:
-        text = json.dumps({"layout": _LAYOUT, "shared": self._shared, "rows": self._rows}).encode()
-        with contextlib.suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_path(self._path, durable=False) as scratch:
-                scratch.write_bytes(b"%d\n%b" % (zlib.crc32(text), text))
+        cache.save(self._path, _LAYOUT, json.dumps([list(self._shared), self._rows]).encode())

@@ -84,6 +84,12 @@ class Ledger:
         return list(versions.values())
 
 
+def moves_in_force(ledger: Ledger, home: str) -> dict[str, Entry]:
+    """The move that decides each run recorded under `home`, by run ID."""
+    own = [entry for entry in ledger.entries if entry.from_unit.lower() == home.lower()]
+    return {entry.run_id: entry for entry in Ledger(own, []).in_force() if entry.action == "move"}
+
+
 def write_entry(root: Path, unit: str, entry: Entry) -> None:
     folder = root / unit / "ledger"
     make_folder(folder)

@@ -11,9 +11,10 @@ from daq.store import spool
 from daq.store.header import StoredRun
 from daq.store.history import ListedRun
 from daq.store.index import SUFFIX, named_run_id
+from daq.store.ledger import moves_in_force
 from daq.store.moments import parse_end, parse_moment
 from daq.store.order import started_s
-from daq.store.store import Store, moves_in_force, reader_of
+from daq.store.store import Store, reader_of
 
 _SHORTEST_PREFIX = 4
 _FORMS = "Name a run by its ID, its file, UNIT:START or UNIT:last; `daq runs` lists them."
@@ -36,7 +37,7 @@ def find_run(store: Store, spec: str | Path, *, unit: str | None = None) -> List
         return _at_start(store, spec, "last")
     run_id, homes = locate(store, spec)
     owners = [owner_of(store, home, run_id) for home in homes]
-    return _listed(store, unit if unit in owners else owners[0], run_id)
+    return listed_run(store, unit if unit in owners else owners[0], run_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +56,7 @@ class RunFilter:
 
 def list_runs(store: Store, wanted: RunFilter) -> tuple[list[ListedRun], list[str]]:
     """The runs by unit and in the order of its life, and a message for each unreadable file."""
-    units = store.units() if wanted.unit is None else [wanted.unit]
-    histories = [store.history(unit, partial=True) for unit in units]
+    histories = store.histories(None if wanted.unit is None else [wanted.unit], partial=True)
     hidden = ("moved",) if wanted.with_excluded else ("moved", "excluded")
     runs = [
         listed
@@ -140,7 +140,7 @@ def _at_path(store: Store, path: Path) -> ListedRun:
         home = run.header.recorded_unit if home == spool.FOLDER else home
         if store.folders(home):
             owner = owner_of(store, home, run.header.run_id)
-            return _listed(store, owner, run.header.run_id)._replace(run=run)
+            return listed_run(store, owner, run.header.run_id)._replace(run=run)
     return ListedRun(run, run.header.recorded_unit, "counted", None)
 
 
@@ -154,7 +154,7 @@ def _at_start(store: Store, unit: str, start: str) -> ListedRun:
     raise InputError(f"{history.unit} has {len(counted)} start(s), and none is {start!r}. {_FORMS}")
 
 
-def _listed(store: Store, unit: str, run_id: str) -> ListedRun:
+def listed_run(store: Store, unit: str, run_id: str) -> ListedRun:
     history = store.history(unit, partial=True)
     for listed in history.listing:
         if listed.run.header.run_id == run_id:

@@ -4,20 +4,21 @@ The readers of records are imported when first needed, so that a listing loads n
 """
 
 import contextlib
+import functools
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from daq.errors import InputError, StoreError
 from daq.store import spool
-from daq.store.chronicle import Holdings, work_out
+from daq.store.chronicle import work_out
 from daq.store.header import Event, StoredRun
 from daq.store.history import UnitHistory
-from daq.store.index import FolderIndex, named_run_id, run_files
-from daq.store.ledger import Entry, Ledger, read_ledger
-from daq.store.order import Placement
+from daq.store.holdings import Holdings, Home, gather, homes_of
+from daq.store.index import named_run_id, read_indexes, run_files
+from daq.store.ledger import Ledger, read_ledger
 from daq.store.unit_ids import close_ids, is_unit_id
 
 if TYPE_CHECKING:
@@ -66,33 +67,47 @@ class Store:
         return [each.run for each in listing if each.standing not in ("excluded", "moved")]
 
     def history(self, unit: str, *, partial: bool = False) -> UnitHistory:
-        """A damaged file leaves the unit's age unknown, so it is an error unless `partial`."""
-        history = work_out(self.holdings(unit))
-        if history.damaged and not partial:
-            raise StoreError(
-                f"{history.damaged[0]}\nThe age of {history.unit} is unknown without it. "
-                "A run that is lost for good can be left out with `daq unit exclude`."
-            )
-        return history
+        return self.histories([unit], partial=partial)[0]
+
+    def histories(
+        self, units: Iterable[str] | None = None, *, partial: bool = False
+    ) -> list[UnitHistory]:
+        """Of these units, or of all.
+
+        A damaged file leaves its unit's age unknown, so it is an error unless `partial`.
+        """
+        histories = list(map(work_out, self._holdings(self.units() if units is None else units)))
+        for history in histories:
+            if history.damaged and not partial:
+                raise StoreError(
+                    f"{history.damaged[0]}\nThe age of {history.unit} is unknown without it. "
+                    "A run that is lost for good can be left out with `daq unit exclude`."
+                )
+        return histories
 
     def holdings(self, unit: str) -> Holdings:
-        indexes: dict[Path, FolderIndex] = {}
+        return self._holdings([unit])[0]
+
+    def _holdings(self, units: Iterable[str]) -> list[Holdings]:
+        units = [folders[0].name if (folders := self.folders(unit)) else unit for unit in units]
+        homes = {unit.lower(): self._home(unit) for unit in units}
+        for name in [name for unit in units for name in homes_of(unit, homes[unit.lower()].ledger)]:
+            if name not in homes:
+                homes[name] = self._home(name)
+        # A spool is dropped only after its file exists, so looking in this order misses nothing.
+        self._add_spooled(homes)
+        indexes = read_indexes(folder for name in homes for folder in self.folders(name))
+        for folder, index in indexes.items():
+            home = homes[folder.name.lower()]
+            home.runs |= {run.header.run_id: run for run in reversed(index.runs())}
+            home.damaged |= index.damaged
 
         def operating_s_until(run: StoredRun, offset: float) -> float:
-            if run.path.parent in indexes:
-                return indexes[run.path.parent].operating_s_until(run, offset)
-            from daq.store import operating
+            measure = functools.partial(self._operating_s_until, run, offset)
+            index = indexes.get(run.path.parent)
+            return index.operating_s_until(run, offset, measure) if index else measure()
 
-            return operating.operating_s_until(
-                self.records(run, ["rpm"]), run.header.rate_hz, offset
-            )
-
-        folders = self.folders(unit)
-        own = Holdings(folders[0].name if folders else unit, self.ledger(unit), operating_s_until)
-        homes = {entry.from_unit.lower() for entry in own.ledger.entries if entry.action == "move"}
-        for home in (unit.lower(), *sorted(homes - {unit.lower()})):
-            self._gather(own, home, indexes)
-        return own
+        return [gather(unit, homes, operating_s_until) for unit in units]
 
     def ledger(self, unit: str) -> Ledger:
         return read_ledger(self.folders(unit))
@@ -131,57 +146,29 @@ class Store:
                 return getattr(reader_of(path), function)(path, *arguments)
             raise
 
-    def _gather(self, own: Holdings, home: str, indexes: dict[Path, FolderIndex]) -> None:
-        """Add what is kept under the name `home` and bears on the unit."""
-        is_own = home == own.unit.lower()
-        ledger = own.ledger if is_own else self.ledger(home)
-        moves = moves_in_force(ledger, home)
-        given = _given(moves, own.unit)
-        # A spool is dropped only after its file exists, so looking in this order misses nothing.
-        runs, damaged = self._spooled(home)
-        for folder in self.folders(home):
-            index = indexes[folder] = FolderIndex(folder)
-            runs |= {run.header.run_id: run for run in reversed(index.runs)}
-            damaged |= index.damaged
-        if is_own:
-            own.moved_away = moves.keys() - given
-        else:
-            if not self.folders(home):
-                given = _given(moves_in_force(own.ledger, home), own.unit)
-            # A run that has moved on still holds the place of the runs and entries after it.
-            ever = {entry.run_id for entry in own.ledger.entries if entry.action == "move"} | given
-            runs = {run_id: run for run_id, run in runs.items() if run_id in ever}
-            own.moved_away = (own.moved_away | (runs.keys() - own.runs.keys())) - given
-            own.damaged_ledgers += ledger.damaged
-            damaged = {run_id: damaged.get(run_id) or _lost(run_id, home) for run_id in given}
-        own.runs |= runs
-        own.damaged_runs |= {
-            run_id: why for run_id, why in damaged.items() if run_id not in own.runs
-        }
-        for move in moves.values():
-            if move.after and move.run_id in given:
-                own.placements[move.run_id] = Placement(move.after, move.written_at)
+    def _operating_s_until(self, run: StoredRun, offset: float) -> float:
+        from daq.store.operating import operating_s_until
 
-    def _spooled(self, unit: str) -> tuple[dict[str, StoredRun], dict[str, str]]:
-        runs, damaged = {}, {}
+        return operating_s_until(self.records(run, ["rpm"]), run.header.rate_hz, offset)
+
+    def _home(self, unit: str) -> Home:
+        return Home(self.ledger(unit), bool(self.folders(unit)))
+
+    def _add_spooled(self, homes: dict[str, Home]) -> None:
         for path in spool.spool_paths(self.root):
+            if path in self._spool_units and self._spool_units[path] not in homes:
+                continue
             try:
-                if _same(self._spool_units.get(path, unit), unit):
-                    run = reader_of(path).read_header(path)
-                    self._spool_units[path] = run.header.recorded_unit
-                    if _same(run.header.recorded_unit, unit):
-                        runs[run.header.run_id] = run
+                run = reader_of(path).read_header(path)
             except FileNotFoundError:
                 continue
             except StoreError as error:  # it may be any unit's
-                damaged[path.stem] = str(error)
-        return runs, damaged
-
-
-def moves_in_force(ledger: Ledger, home: str) -> dict[str, Entry]:
-    """The move that decides each run recorded under `home`, by run ID."""
-    own = [entry for entry in ledger.entries if _same(entry.from_unit, home)]
-    return {entry.run_id: entry for entry in Ledger(own, []).in_force() if entry.action == "move"}
+                for home in homes.values():
+                    home.damaged[path.stem] = str(error)
+                continue
+            name = self._spool_units[path] = run.header.recorded_unit.lower()
+            if name in homes:
+                homes[name].runs[run.header.run_id] = run
 
 
 def reader_of(path: Path) -> ModuleType:
@@ -192,18 +179,6 @@ def reader_of(path: Path) -> ModuleType:
     from daq.store import run_reader
 
     return run_reader
-
-
-def _given(moves: dict[str, Entry], unit: str) -> set[str]:
-    return {run_id for run_id, move in moves.items() if _same(move.to_unit, unit)}
-
-
-def _lost(run_id: str, home: str) -> str:
-    return f"Run {run_id} was moved from {home}, whose folder lacks it. Copy that folder too."
-
-
-def _same(unit: str, other: str) -> bool:
-    return unit.lower() == other.lower()
 
 
 def _natural(unit: str) -> tuple[str, int, str]:

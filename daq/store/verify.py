@@ -1,10 +1,8 @@
 """Checking a whole store: every value against its checksum, and every history for conflicts."""
 
 import os
-import signal
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 from daq.errors import InputError, StoreError
 from daq.files import PARTIAL_SUFFIX
 from daq.store import spool
+from daq.store.cores import across_cores
 from daq.store.header import StoredRun
 from daq.store.history import UnitHistory
 from daq.store.index import SUFFIX
@@ -19,8 +18,7 @@ from daq.store.order import overlapping
 from daq.store.run_reader import check_run
 from daq.store.store import Store
 
-# HDF5 serves one thread at a time, and starting a process costs as much as this many files.
-_FILES_PER_PROCESS = 100
+_FILE_S, _RECORD_S = 0.002, 5e-7
 
 
 @dataclass
@@ -37,7 +35,7 @@ def verify_store(store: Store) -> Verdict:
     """Nothing is repaired or removed."""
     if not store.root.is_dir():
         raise InputError(f"There is no store at {store.root}. Name one with --store.")
-    histories = [store.history(unit, partial=True) for unit in store.units()]
+    histories = store.histories(partial=True)
     paths = store.run_paths()
     verdict = Verdict(len(histories), len(paths))
     listed = [each for history in histories for each in history.listing]
@@ -49,7 +47,9 @@ def verify_store(store: Store) -> Verdict:
     }
     files = [(run_id, path) for run_id, copies in paths.items() for path in copies]
     fingerprints: dict[str, dict[str, Path]] = {}
-    for (run_id, path), found in zip(files, _check_all([path for _, path in files]), strict=True):
+    expected_s = sum(_FILE_S + _RECORD_S * each.run.records for each in listed)
+    checked = list(across_cores(check_run, [path for _, path in files], expected_s))
+    for (run_id, path), found in zip(files, checked, strict=True):
         if isinstance(found, StoreError):
             (verdict.notes if run_id in excluded else verdict.problems).append(str(found))
         else:
@@ -66,23 +66,6 @@ def verify_store(store: Store) -> Verdict:
     verdict.problems = list(dict.fromkeys(verdict.problems))
     verdict.notes += _notes(store, [each.run for each in listed])
     return verdict
-
-
-def _check_all(paths: list[Path]) -> list[tuple[str, str] | StoreError]:
-    processes = min(os.cpu_count() or 1, len(paths) // _FILES_PER_PROCESS)
-    if processes < 2:
-        return list(map(_check, paths))
-    with ProcessPoolExecutor(
-        processes, None, signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
-        return list(pool.map(_check, paths, chunksize=16))
-
-
-def _check(path: Path) -> tuple[str, str] | StoreError:
-    try:
-        return check_run(path)
-    except StoreError as error:
-        return error
 
 
 def _conflicts(history: UnitHistory) -> Iterator[str]:

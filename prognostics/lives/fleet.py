@@ -48,7 +48,7 @@ def chosen_units(store: Store, unit_type: str | None, exclude: Collection[str]) 
     units = [unit for unit in known_units(store, ()) if unit not in excluded]
     if unit_type is None:
         return units
-    histories = map(store.history, units)
+    histories = store.histories(units)
     return [each.unit for each in histories if unit_type in (each.unit_type, each.kind)]
 
 

@@ -44,7 +44,7 @@ def list_(store_path: Path, as_json: bool) -> None:
     from daq.store.store import Store
 
     store = Store(store_path)
-    histories = [store.history(unit, partial=True) for unit in store.units()]
+    histories = store.histories(partial=True)
     warn(dict.fromkeys(why for each in histories for why in (*each.damaged, *each.conflicts)))
     if as_json:
         print_json([history.summary() for history in histories])
@@ -65,11 +65,10 @@ def show(unit: str, store_path: Path, as_json: bool) -> None:
     store = Store(store_path)
     history = store.history(store.known_unit(unit), partial=True)
     warn([*history.damaged, *history.conflicts])
-    facts = unit_facts(history, store.ledger(unit))
     if as_json:
-        print_json(facts)
+        print_json(unit_facts(history, store.ledger(unit)))
     else:
-        print_unit(facts)
+        print_unit(history, store.ledger(unit))
 
 
 @command.command()
