@@ -35,7 +35,3 @@ def utc_text(iso: str | None) -> str:
     if iso is None:
         return ""
     return datetime.fromisoformat(iso).astimezone(UTC).isoformat(" ")[:19]
-
-
-def age_text(age: float, life_unit: str) -> str:
-    return f"{age:,.2f} h" if life_unit == "hours" else f"{age:,.0f} cycles"

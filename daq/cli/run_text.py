@@ -7,14 +7,11 @@ from daq.cli.printing import print_table, say, utc_text
 from daq.store.header import Event, StoredRun
 from daq.store.history import ListedRun
 from daq.store.statistics import RunStatistics
+from daq.store.wording import time_text
 from daq.text import duration_text, printable
 
 if TYPE_CHECKING:
     from daq.bench.review import Review
-
-
-def time_text(run: StoredRun, time: float) -> str:
-    return duration_text(max(0.0, time)) if run.header.time_units == "s" else f"cycle {time:g}"
 
 
 def title(listed: ListedRun) -> str:

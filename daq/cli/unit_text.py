@@ -3,10 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from daq.cli.printing import age_text, print_table, say, utc_text, warn
+from daq.cli.printing import print_table, say, utc_text, warn
 from daq.store.history import UnitHistory
-from daq.store.ledger import Ledger
+from daq.store.ledger import Entry, Ledger
 from daq.store.store import Store
+from daq.store.wording import age_text, entry_text, kind_text, state_text, unit_age_text
 from daq.text import printable
 
 
@@ -16,15 +17,15 @@ def print_units(store: Store, histories: list[UnitHistory]) -> None:
         return
     rows = (
         [
-            each["unit"],
-            _sort(each),
-            each["type"],
-            _state(each),
-            _age(each),
-            f"{each['starts']:,}",
-            each["cause"],
+            history.unit,
+            kind_text(history),
+            history.unit_type,
+            state_text(history),
+            unit_age_text(history),
+            f"{len(history.runs):,}",
+            history.lives[-1].cause,
         ]
-        for each in (history.summary() for history in histories)
+        for history in histories
     )
     print_table(
         ["Unit", "Kind", "Type", "State", "Age", "Starts", "Cause"], rows, {"Age", "Starts"}
@@ -34,7 +35,7 @@ def print_units(store: Store, histories: list[UnitHistory]) -> None:
 def print_outcome(store: Store, unit: str, *messages: str) -> None:
     """What a change did, and how the unit stands after it."""
     history = store.history(unit, partial=True)
-    say(*messages, _headline(history.summary()))
+    say(*messages, _headline(history))
     warn([*history.damaged, *history.conflicts])
 
 
@@ -67,13 +68,14 @@ def unit_facts(history: UnitHistory, ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def print_unit(facts: dict[str, Any]) -> None:
-    sort = ", ".join(filter(None, (_sort(facts), facts["type"])))
-    say(_headline(facts) + (printable(f" ({sort})") if sort else ""), "")
+def print_unit(history: UnitHistory, ledger: Ledger) -> None:
+    facts = unit_facts(history, ledger)
+    sort = ", ".join(filter(None, (kind_text(history), history.unit_type)))
+    say(_headline(history) + (printable(f" ({sort})") if sort else ""), "")
     lives = (
         [
             str(number),
-            age_text(life["age"], facts["life_unit"]),
+            age_text(life["age"], history.life_unit),
             f"{life['starts']:,}",
             life["outcome"],
             life["cause"],
@@ -83,52 +85,28 @@ def print_unit(facts: dict[str, Any]) -> None:
     print_table(["Life", "Age", "Starts", "Outcome", "Cause"], lives, {"Life", "Age", "Starts"})
     if facts["ledger"]:
         say("")
+        by_id = {entry.entry_id: entry for entry in ledger.entries}
+        by_id |= {placed.entry.entry_id: placed.entry for placed in history.entries}
         entries = (
             [
-                entry["entry_id"],
-                entry["action"],
-                age_text(entry["age"], facts["life_unit"]) if "age" in entry else "",
-                str(entry.get("starts", "")),
-                utc_text(entry["at"]),
-                _details(entry),
+                row["entry_id"],
+                row["action"],
+                age_text(row["age"], history.life_unit) if "age" in row else "",
+                str(row.get("starts", "")),
+                utc_text(row["at"]),
+                _details(by_id[row["entry_id"]], row["in_force"]),
             ]
-            for entry in facts["ledger"]
+            for row in facts["ledger"]
         )
         headings = ["Entry", "Action", "At age", "Start", "Date (UTC)", "Details"]
         print_table(headings, entries, {"At age", "Start"})
 
 
-def _details(entry: dict[str, Any]) -> str:
-    action = entry["action"]
-    details = [
-        "" if entry["in_force"] or action == "withdraw" else "SUPERSEDED",
-        f"replaces {entry['supersedes']}" if entry["supersedes"] else "",
-        f"run {entry['run_id']}" if action in ("move", "exclude") else "",
-        f"to {entry['to_unit']}" if entry["to_unit"] else "",
-        f"{entry['offset']:g} into the run" if entry["offset"] is not None else "",
-        f"+{entry['hours']:g}" if action == "hours" else "",
-        f"type {entry['unit_type']}" if entry["unit_type"] else "",
-        *(f"{name} is {role}" for name, role in entry["roles"].items()),
-        "outside cause" if entry["outside"] else "",
-        entry["text"],
-    ]
-    return "; ".join(filter(None, details))
+def _details(entry: Entry, in_force: bool) -> str:
+    mark = "" if in_force or entry.action == "withdraw" else "SUPERSEDED"
+    return "; ".join(filter(None, (mark, entry_text(entry))))
 
 
-def _headline(summary: dict[str, Any]) -> str:
-    return f"{summary['unit']}: {_state(summary)}, {_age(summary)}, {summary['starts']:,} start(s)"
-
-
-def _sort(summary: dict[str, Any]) -> str:
-    return f"{'simulated ' if summary['simulated'] else ''}{summary['kind']}".strip()
-
-
-def _state(summary: dict[str, Any]) -> str:
-    if summary["state"] == "failed" and summary["outcome"] == "censored":
-        return "failed (outside cause)"
-    return "in service" if summary["state"] == "running" else str(summary["state"])
-
-
-def _age(summary: dict[str, Any]) -> str:
-    known = age_text(summary["age"], summary["life_unit"])
-    return known if summary["complete"] else f"{known} (incomplete)"
+def _headline(history: UnitHistory) -> str:
+    starts = f"{len(history.runs):,} start(s)"
+    return f"{history.unit}: {state_text(history)}, {unit_age_text(history)}, {starts}"

@@ -1,6 +1,7 @@
 """Fewer points for a chart, with no spike lost."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from daq.store.records import Floats, Records
 
@@ -24,3 +25,10 @@ def envelope(records: Records, bin_width: float) -> Records:
 
     thinned = {name: extremes(values) for name, values in records.values.items()}
     return Records(np.c_[time[firsts], time[lasts]].ravel(), thinned)
+
+
+def lone_readings(values: Floats) -> NDArray[np.bool_]:
+    """The readings between two blanks, which no line shows."""
+    valid = np.pad(~np.isnan(values), 1)
+    alone: NDArray[np.bool_] = valid[1:-1] & ~valid[:-2] & ~valid[2:]
+    return alone

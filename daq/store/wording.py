@@ -1,0 +1,45 @@
+"""Units, runs and ledger entries in words, for the page and for the terminal alike."""
+
+from daq.store.header import StoredRun
+from daq.store.history import UnitHistory
+from daq.store.ledger import Entry
+from daq.text import duration_text
+
+
+def time_text(run: StoredRun, time: float) -> str:
+    return duration_text(max(0.0, time)) if run.header.time_units == "s" else f"cycle {time:g}"
+
+
+def age_text(age: float, life_unit: str) -> str:
+    return f"{age:,.2f} h" if life_unit == "hours" else f"{age:,.0f} cycles"
+
+
+def unit_age_text(history: UnitHistory) -> str:
+    known = age_text(history.lives[-1].age, history.life_unit)
+    return f"{known} (incomplete)" if history.damaged else known
+
+
+def kind_text(history: UnitHistory) -> str:
+    return f"{'simulated ' if history.simulated else ''}{history.kind}".strip()
+
+
+def state_text(history: UnitHistory) -> str:
+    if history.state == "failed" and history.lives[-1].outcome == "censored":
+        return "failed (outside cause)"
+    return "in service" if history.state == "running" else history.state
+
+
+def entry_text(entry: Entry) -> str:
+    """What the entry says beyond its action and its place in the life."""
+    details = [
+        f"replaces {entry.supersedes}" if entry.supersedes else "",
+        f"run {entry.run_id}" if entry.action in ("move", "exclude") else "",
+        f"to {entry.to_unit}" if entry.to_unit else "",
+        f"{entry.offset:g} into the run" if entry.offset is not None else "",
+        f"+{entry.hours:g}" if entry.action == "hours" else "",
+        f"type {entry.unit_type}" if entry.unit_type else "",
+        *(f"{name} is {role}" for name, role in entry.roles.items()),
+        "outside cause" if entry.outside else "",
+        entry.text,
+    ]
+    return "; ".join(filter(None, details))
