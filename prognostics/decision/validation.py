@@ -7,7 +7,7 @@ import numpy as np
 from daq.store.records import Floats
 from prognostics.decision.blend import Blend, held_out_outcomes
 from prognostics.decision.crossfit import HeldOut
-from prognostics.evaluation import metrics
+from prognostics.measures import metrics
 from prognostics.models.names import BASELINE
 
 

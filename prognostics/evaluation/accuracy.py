@@ -1,24 +1,21 @@
 """Tables of errors and of intervals, from trials on units that the models never saw.
 
 `trials` has the columns of `probes.describe`, and model, method, seed, rul, lower and upper.
-Every unit weighs the same, and a figure is the mean over seeds.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from prognostics.evaluation import metrics
-from prognostics.evaluation.bootstrap import LEAST_UNITS, Measured, bootstrap
 from prognostics.evaluation.probes import CONDITION
+from prognostics.evaluation.sample import Sample, samples
 from prognostics.evaluation.tables import Row, Table, number
 from prognostics.intervals.conformal import GUARANTEE_UNITS
+from prognostics.measures import metrics
+from prognostics.measures.bootstrap import LEAST_UNITS
 from prognostics.models.names import BASELINE
 
-Metric = Callable[..., float]
-_POINT, _INTERVAL = ("truth", "rul"), ("truth", "lower", "upper")
 _STAGES = {
     "first half": (0, 0.5),
     "50 to 75%": (0.5, 0.75),
@@ -26,85 +23,6 @@ _STAGES = {
     "last tenth": (0.9, np.inf),
 }
 _MOST_CONDITIONS, _MOST_REGIMES = 3, 6
-
-
-class Sample:
-    """One model's trials, ready to be weighed again for each resample."""
-
-    def __init__(self, trials: pd.DataFrame) -> None:
-        self.units, unit = np.unique(trials["unit"].to_numpy(str), return_inverse=True)
-        self._seeds = [
-            (
-                {name: trials[name].to_numpy(float)[rows] for name in {*_POINT, *_INTERVAL}},
-                unit[rows],
-                metrics.unit_weights(unit[rows]),
-            )
-            for rows in trials.groupby("seed").indices.values()
-        ]
-
-    def each_seed(
-        self, metric: Metric, columns: tuple[str, ...], drawn: np.ndarray | None = None
-    ) -> list[float]:
-        return [
-            metric(
-                *(values[name] for name in columns),
-                weights=weights if drawn is None else weights * drawn[unit],
-            )
-            for values, unit, weights in self._seeds
-        ]
-
-    def mean(
-        self, metric: Metric, columns: tuple[str, ...] = _POINT, drawn: np.ndarray | None = None
-    ) -> float:
-        return sum(self.each_seed(metric, columns, drawn)) / len(self._seeds)
-
-    def measured(self, metric: Metric, columns: tuple[str, ...] = _POINT) -> Measured:
-        return bootstrap(partial(self.mean, metric, columns), self.units)
-
-    def errors(self) -> Row:
-        by_seed = self.each_seed(metrics.rmse, _POINT)
-        return {
-            "rmse": self.measured(metrics.rmse),
-            "rmse_seed_sd": float(np.std(by_seed, ddof=1)) if len(by_seed) > 1 else None,
-            "r2": self.mean(metrics.r_squared),
-            "score": self.mean(lambda truth, rul, weights: metrics.score(truth, rul)),
-        }
-
-    def summary(self) -> Row:
-        return {
-            "units": len(self.units),
-            "rmse": self.mean(metrics.rmse),
-            "mae": self.mean(metrics.mae),
-            "bias": self.mean(metrics.bias),
-            "coverage": self._coverage(),
-            "width": self.mean(metrics.width, _INTERVAL[1:]),
-        }
-
-    def intervals(self) -> Row:
-        return {
-            "coverage": self._coverage(),
-            "width": self.measured(metrics.width, _INTERVAL[1:]),
-            "interval_score": self.measured(metrics.interval_score, _INTERVAL),
-            "pinball_05": self.mean(partial(metrics.pinball, level=0.05), ("truth", "lower")),
-            "pinball_95": self.mean(partial(metrics.pinball, level=0.95), ("truth", "upper")),
-        }
-
-    def mae_against(self, other: "Sample") -> Measured:
-        """The ratio of the two errors, with both resampled alike."""
-
-        def ratio(drawn: np.ndarray) -> float:
-            theirs = other.mean(metrics.mae, _POINT, drawn)
-            return self.mean(metrics.mae, _POINT, drawn) / theirs if theirs else float("nan")
-
-        return bootstrap(ratio, self.units)
-
-    def _coverage(self) -> Measured | None:
-        has_intervals = not np.isnan(self._seeds[0][0]["lower"]).any()
-        return self.measured(metrics.coverage, _INTERVAL) if has_intervals else None
-
-
-def samples(trials: pd.DataFrame, by: str = "model") -> dict[str, Sample]:
-    return {name: Sample(part) for name, part in trials.groupby(by, sort=False)}
 
 
 def accuracy_tables(trials: pd.DataFrame) -> list[Table]:

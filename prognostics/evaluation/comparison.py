@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from prognostics.evaluation.accuracy import samples
+from prognostics.evaluation.sample import samples
 from prognostics.evaluation.tables import Table
 from prognostics.models.names import BASELINE
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from daq.store.records import Floats
-from prognostics.evaluation.bootstrap import LEAST_UNITS
 from prognostics.evaluation.tables import Row, Table
 from prognostics.health.filters import lagged, moving_average
 from prognostics.health.index import MEAN_STEPS, SUSTAINED_STEPS
+from prognostics.measures.bootstrap import LEAST_UNITS
 from prognostics.survival.lifetimes import Lifetimes, UnsupportedError
 from prognostics.survival.scores import concordance
 

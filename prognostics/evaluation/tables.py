@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 
-from prognostics.evaluation.bootstrap import Measured
+from prognostics.measures.bootstrap import Measured
 from prognostics.survival.lifetimes import UnsupportedError
 
 Cell = str | int | float | Measured | None

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from prognostics.evaluation.bootstrap import Measured
 from prognostics.evaluation.design import Design, folds_of
 from prognostics.evaluation.folds import outlook_of, watch
 from prognostics.evaluation.reliability import halfway_rows, survival_tables
@@ -15,6 +14,7 @@ from prognostics.evaluation.tables import Row, Table, number, span
 from prognostics.intervals.forecast import Forecast
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
+from prognostics.measures.bootstrap import Measured
 from prognostics.report import survival_plots
 from prognostics.report.page import Plot, Section
 from prognostics.report.unseen import Unseen

@@ -1,13 +1,21 @@
 """The fleet's survival S, hazard h and cumulative hazard H, by age alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from lifelines import KaplanMeierFitter, WeibullFitter
 
 from daq.store.records import Floats
 from prognostics.survival.fitting import converging
 from prognostics.survival.lifetimes import Lifetimes
+
+
+def outlasting(time: Floats, happened: np.ndarray) -> Callable[[Floats | float], Floats]:
+    """Kaplan–Meier's S alone, for spells that all start at zero. SciPy's is far the quicker."""
+    from scipy.stats import CensoredData, ecdf
+
+    curve = ecdf(CensoredData.right_censored(time, ~happened)).sf
+    return lambda at: np.asarray(curve.evaluate(at))
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,8 @@ class KaplanMeier:
     @classmethod
     def fit(cls, lifetimes: Lifetimes) -> "KaplanMeier":
         with converging("The Kaplan–Meier curve"):
+            from lifelines import KaplanMeierFitter
+
             fitted = KaplanMeierFitter().fit(
                 lifetimes.end,
                 lifetimes.failed,
@@ -63,6 +73,8 @@ class Weibull:
         lifetimes.require_failures()
         typical = float(np.median(lifetimes.end))  # the optimiser wants times near one
         with converging("The Weibull fit"):
+            from lifelines import WeibullFitter
+
             fitted = WeibullFitter().fit(
                 lifetimes.end / typical, lifetimes.failed, entry=lifetimes.entry / typical
             )

@@ -45,10 +45,6 @@ class Lifetimes:
     def remaining(self) -> Floats:
         return self.end - self.entry
 
-    def from_entry(self) -> "Lifetimes":
-        """The same spells on a clock that starts at each one's entry."""
-        return Lifetimes(np.zeros(len(self)), self.remaining, self.failed, self.unit)
-
     def failures(self, within: float = np.inf) -> int:
         """How many units failed no later than `within` after an entry."""
         return len(np.unique(self.unit[self.failed & (self.remaining <= within)]))

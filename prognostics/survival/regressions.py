@@ -7,9 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from lifelines import CoxTimeVaryingFitter, WeibullAFTFitter
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from daq.store.records import Floats
 from prognostics.survival.fitting import converging
@@ -37,6 +34,8 @@ class Cox:
         names, table = _varying(covariates)
         frame = _frame(table).assign(start=spells.entry, stop=spells.end, event=spells.failed)
         with converging("The Cox model"):
+            from lifelines import CoxTimeVaryingFitter
+
             fitted = CoxTimeVaryingFitter(penalizer=_PRIOR_PRECISION / len(spells))
             fitted.fit(frame, "event", fit_options={"step_size": 0.5})
         return cls(
@@ -67,6 +66,8 @@ class AcceleratedFailure:
         columns = list(frame)
         frame = frame.assign(time=landmarks.remaining / typical, event=landmarks.failed)
         with converging("The accelerated failure time model"):
+            from lifelines import WeibullAFTFitter
+
             fitted = WeibullAFTFitter(penalizer=_PRIOR_PRECISION / len(landmarks))
             found = fitted.fit(frame, "time", "event").params_
         slopes = found["lambda_"][columns].to_numpy() / spread
@@ -110,6 +111,8 @@ class DiscreteHazard:
         terms = np.column_stack([np.log(period + 1), table[row]])
         centre, spread = terms.mean(axis=0), terms.std(axis=0) + 1e-12
         with converging("The discrete-time hazard"):
+            from sklearn.linear_model import LogisticRegression
+
             fitted = LogisticRegression(C=1 / _PRIOR_PRECISION, solver="newton-cholesky", tol=1e-8)
             fitted.fit((terms - centre) / spread, fails[row, period])
         slopes = fitted.coef_[0] / spread
@@ -123,7 +126,7 @@ class DiscreteHazard:
     def survival(self, covariates: Covariates) -> Floats:
         """The chance of outlasting each period (rows × periods)."""
         logits = self.risk(covariates)[:, None] + self.trend * np.log1p(np.arange(self.periods))
-        return np.cumprod(expit(-logits), axis=1)
+        return np.exp(-np.cumsum(np.logaddexp(0, logits), axis=1))
 
 
 def _varying(covariates: Covariates) -> tuple[list[str], Floats]:

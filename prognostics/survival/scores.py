@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daq.store.records import Floats
-from prognostics.evaluation.bootstrap import RESAMPLES, Measured, bootstrap
-from prognostics.survival.curves import KaplanMeier
+from prognostics.measures.bootstrap import RESAMPLES, Measured, bootstrap
+from prognostics.survival.curves import outlasting
 from prognostics.survival.lifetimes import Lifetimes, UnsupportedError
 
 _BIN_EDGES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
@@ -20,14 +20,14 @@ _LEAST_BIN_UNITS = 5
 def concordance(landmarks: Lifetimes, risk: Floats) -> Measured:
     """Harrell's C: how often, of two units, the one that failed sooner had the higher risk."""
     landmarks.require_failures()
-    return _ranked(landmarks, risk, _failed_sooner(landmarks))
+    return _ranked(landmarks, risk, _failed_sooner(landmarks), landmarks.failed)
 
 
 def time_dependent_auc(landmarks: Lifetimes, risk: Floats, horizon: float) -> Measured:
     """How often a unit that fails within `horizon` is ranked above one that outlasts it (Uno)."""
     landmarks.require_failures(within=horizon)
     [fails], [lasts] = _outcome_weights(landmarks, np.array([horizon]))
-    return _ranked(landmarks, risk, np.outer(fails.astype(np.float32), lasts > 0))
+    return _ranked(landmarks, risk, np.outer(fails > 0, lasts > 0), fails)
 
 
 def brier(landmarks: Lifetimes, survival: Floats, horizon: float) -> Measured:
@@ -59,17 +59,17 @@ def calibration_curve(
     landmarks.require_failures(within=horizon)
     bins, points = np.digitize(survival, _BIN_EDGES), []
     for inside in (bins == number for number in np.unique(bins)):
-        part = landmarks.where(inside).from_entry()
+        part = landmarks.where(inside)
         units = len(np.unique(part.unit))
         if units >= _LEAST_BIN_UNITS:
-            observed = float(KaplanMeier.fit(part).survival(horizon))
-            if observed == 0 or part.end.max() >= horizon:
+            observed = float(outlasting(part.remaining, part.failed)(horizon))
+            if observed == 0 or part.remaining.max() >= horizon:
                 predicted = float(survival[inside].mean())
                 points.append(CalibrationPoint(predicted, observed, units, part.failures(horizon)))
     return points
 
 
-def permutation_test(lifetimes: Lifetimes, risk: Floats, seed: int = 0) -> tuple[float, float]:
+def permutation_test(lifetimes: Lifetimes, risk: Floats) -> tuple[float, float]:
     """Harrell's C for one row per unit, and the chance that shuffled risks would do as well."""
     lifetimes.require_failures()
     sooner, later = np.nonzero(_failed_sooner(lifetimes))
@@ -77,7 +77,7 @@ def permutation_test(lifetimes: Lifetimes, risk: Floats, seed: int = 0) -> tuple
         raise UnsupportedError("All these lives ended together, so there is no order to find.")
     # Ranks fit in a small integer, which keeps a thousand shuffles of a large fleet quick.
     rank = np.unique(risk, return_inverse=True)[1].astype(np.int32)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     orders = (rank, *(random.permutation(rank) for _ in range(RESAMPLES)))
     lead = np.array([np.sign(order[sooner] - order[later]).sum() for order in orders])
     return float(0.5 + lead[0] / len(sooner) / 2), float(np.mean(lead >= lead[0]))
@@ -90,29 +90,27 @@ def _failed_sooner(landmarks: Lifetimes) -> np.ndarray:
     return np.asarray(failed[:, None] & outlasted)
 
 
-def _ranked(landmarks: Lifetimes, risk: Floats, pairs: np.ndarray) -> Measured:
-    """The weighted share of `pairs` whose first has the higher risk, with a tie as a half."""
+def _ranked(landmarks: Lifetimes, risk: Floats, pairs: np.ndarray, weight: np.ndarray) -> Measured:
+    """The share of `pairs` whose first has the higher risk, with a tie as a half.
+
+    A pair has the `weight` of its first row.
+    """
     units, number = np.unique(landmarks.unit, return_inverse=True)
-    order = np.argsort(number, kind="stable")
-    firsts = np.searchsorted(number[order], np.arange(len(units)))
-
-    def by_unit(weights: np.ndarray) -> Floats:
-        rows = np.add.reduceat(weights[order], firsts, dtype=np.float32)
-        summed = np.add.reduceat(rows[:, order], firsts, axis=1)
-        np.fill_diagonal(summed, 0)  # any model knows that a unit is older later
-        return np.asarray(summed)
-
-    compared = by_unit(pairs)
+    compared, right = np.zeros((2, len(units), len(units)))
+    for unit in np.unique(number[weight > 0]):
+        own = np.flatnonzero((number == unit) & (weight > 0))
+        counted = pairs[own] * weight[own, None].astype(float)
+        counted[:, number == unit] = 0  # any model knows that a unit is older later
+        marks = (1 + np.sign(risk[own, None] - risk)) / 2
+        compared[unit] = np.bincount(number, counted.sum(axis=0))
+        right[unit] = np.bincount(number, (counted * marks).sum(axis=0))
     if not compared.any():
         raise UnsupportedError("No unit was seen to outlast another, so there is nothing to rank.")
-    right = (by_unit(pairs * (risk[:, None] > risk)) + by_unit(pairs * (risk[:, None] >= risk))) / 2
 
-    def share(drawn: Floats) -> float:
-        counts = drawn.astype(np.float32)
-        total = float(counts @ compared @ counts)
-        return float(counts @ right @ counts) / total if total else float("nan")
+    def share(drawn: Floats) -> Floats:
+        return np.asarray(np.vecdot(drawn @ right, drawn) / np.vecdot(drawn @ compared, drawn))
 
-    return bootstrap(share, units)
+    return bootstrap(share, len(units))
 
 
 def _outcome_weights(landmarks: Lifetimes, horizons: Floats) -> tuple[Floats, Floats]:
@@ -124,10 +122,10 @@ def _outcome_weights(landmarks: Lifetimes, horizons: Floats) -> tuple[Floats, Fl
         )
     # A failure is moved just ahead of any censoring that it ties with.
     time = np.where(failed, time * (1 - 1e-9), time)
-    watched = KaplanMeier.fit(Lifetimes(np.zeros(len(time)), time, ~failed, landmarks.unit))
+    watched = outlasting(time, ~failed)
     ended = time <= horizons[:, None]
-    at_failure = np.where(failed, watched.survival(time), np.inf)
-    return ended / at_failure, ~ended / watched.survival(horizons)[:, None]
+    at_failure = np.where(failed, watched(time), np.inf)
+    return ended / at_failure, ~ended / watched(horizons)[:, None]
 
 
 def _squared_errors(landmarks: Lifetimes, survival: Floats, horizons: Floats) -> Floats:
@@ -137,4 +135,6 @@ def _squared_errors(landmarks: Lifetimes, survival: Floats, horizons: Floats) ->
 
 
 def _mean(landmarks: Lifetimes, errors: Floats) -> Measured:
-    return bootstrap(lambda drawn: float(drawn @ errors / drawn.sum()), landmarks.unit)
+    number = np.unique(landmarks.unit, return_inverse=True)[1]
+    totals, rows = np.bincount(number, errors), np.bincount(number)
+    return bootstrap(lambda drawn: drawn @ totals / (drawn @ rows), len(rows))

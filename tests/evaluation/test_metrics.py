@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn import metrics as reference
 
-from prognostics.evaluation import metrics
-from prognostics.evaluation.bootstrap import bootstrap
+from prognostics.evaluation.sample import Sample
+from prognostics.measures import metrics
+from prognostics.measures.bootstrap import bootstrap
 
 TRUTH, PREDICTED, WEIGHTS = np.random.default_rng(0).uniform(1, 100, (3, 50))
 
@@ -51,13 +53,13 @@ def test_a_unit_with_many_rows_counts_once():
 
 def test_bootstrap_interval_reflects_units_and_not_rows():
     means = np.random.default_rng(1).normal(size=100)
-    values, unit = np.repeat(means, 50), np.repeat(np.arange(100), 50)
-    found = bootstrap(lambda drawn: np.average(values, weights=drawn), unit)
+    trials = pd.DataFrame({"rul": np.repeat(means, 50), "unit": np.repeat(np.arange(100), 50)})
+    found = Sample(trials.assign(truth=0, lower=0, upper=0, seed=0)).measured(metrics.bias)
     assert found.value == approx(means.mean())
     assert found.high - found.low == approx(2 * 1.96 * means.std() / 10, 0.1)
 
 
 def test_bootstrap_gives_no_interval_for_four_units():
-    found = bootstrap(lambda drawn: drawn @ np.arange(4), np.arange(4))
+    found = bootstrap(lambda drawn: drawn @ np.arange(4), 4)
     assert found.value == 6
     assert np.isnan([found.low, found.high]).all()

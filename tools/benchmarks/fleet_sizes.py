@@ -11,8 +11,8 @@ from prognostics.decision.cases import Cases
 from prognostics.decision.crossfit import cross_fit
 from prognostics.decision.recipe import Recipe
 from prognostics.decision.training import predictor_of
-from prognostics.evaluation import metrics
 from prognostics.intervals.conformal import GUARANTEE_UNITS
+from prognostics.measures import metrics
 from prognostics.models.names import BASELINE, ENSEMBLE, members_of
 from prognostics.survival.curves import KaplanMeier
 from prognostics.survival.lifetimes import Lifetimes

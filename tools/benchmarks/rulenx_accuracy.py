@@ -10,12 +10,12 @@ import numpy as np
 from daq.exchange.cmapss import import_cmapss
 from daq.store.records import Floats
 from daq.store.store import Store
-from prognostics.evaluation.metrics import rmse
 from prognostics.lives.life import Life
 from prognostics.lives.preparation import Preparation
 from prognostics.lives.reading import read_lives
 from prognostics.lives.splits import split_units
 from prognostics.lives.track import Track
+from prognostics.measures.metrics import rmse
 from prognostics.models.interface import Job
 from prognostics.rulenx import family
 from prognostics.rulenx.horizons import FORECAST_STEPS

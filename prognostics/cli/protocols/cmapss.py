@@ -19,10 +19,10 @@ from prognostics.decision.predictor import Predictor
 from prognostics.decision.recipe import Recipe
 from prognostics.decision.scoring import score_store
 from prognostics.decision.training import predictor_of
-from prognostics.evaluation import metrics
 from prognostics.evaluation.design import Design
 from prognostics.evaluation.tables import Row, Table
 from prognostics.lives.fleet import read_fleet
+from prognostics.measures import metrics
 from prognostics.models.fitting import Progress
 
 

@@ -21,13 +21,13 @@ from daq.store.store import Store
 from prognostics.decision.crossfit import cross_fit
 from prognostics.decision.scoring import score_store
 from prognostics.decision.training import predictor_of
-from prognostics.evaluation import metrics
-from prognostics.evaluation.bootstrap import bootstrap
 from prognostics.evaluation.design import Design
+from prognostics.evaluation.sample import ENDS, INTERVAL, samples
 from prognostics.evaluation.study import evaluate
-from prognostics.evaluation.tables import Cell, Row, Table
+from prognostics.evaluation.tables import Row, Table
 from prognostics.lives.fleet import read_fleet
 from prognostics.lives.life import Life
+from prognostics.measures import metrics
 from prognostics.models.fitting import Progress
 
 _TIME = "nominal_time_s"
@@ -101,32 +101,23 @@ def _sensor_free(rows: pd.DataFrame, life: pd.Series, regime: pd.Series) -> list
 
 
 def _left_out(trials: pd.DataFrame) -> Table:
-    rows: list[Row] = []
-    for model, each in trials.groupby("model", sort=False):
-        last = each[each["progress"] >= _LAST_TENTH]
-        rows.append(
-            {
-                "model": model,
-                "mae": _per_bearing(metrics.mae, each, "truth", "rul"),
-                "mae_last_tenth": _per_bearing(metrics.mae, last, "truth", "rul"),
-                "coverage": _per_bearing(metrics.coverage, each, "truth", "lower", "upper"),
-                "width": _per_bearing(metrics.width, each, "lower", "upper"),
-                "interval_score": _per_bearing(
-                    metrics.interval_score, each, "truth", "lower", "upper"
-                ),
-            }
-        )
+    late = samples(trials[trials["progress"] >= _LAST_TENTH])
+    rows: list[Row] = [
+        {
+            "model": model,
+            "mae": sample.measured(metrics.mae),
+            "mae_last_tenth": late[model].measured(metrics.mae),
+            "coverage": sample.measured(metrics.coverage, INTERVAL),
+            "width": sample.measured(metrics.width, ENDS),
+            "interval_score": sample.measured(metrics.interval_score, INTERVAL),
+        }
+        for model, sample in samples(trials).items()
+    ]
     note = (
         "Hours, as means over bearings, with 95% bootstrap intervals over bearings. The rules "
         "after `age` see no sensor, and their interval is [0, longest training life − age]."
     )
     return Table("leave_one_out", "FEMTO, leaving one bearing out", note, rows)
-
-
-def _per_bearing(metric: Callable[..., float], trials: pd.DataFrame, *columns: str) -> Cell:
-    unit, values = trials["unit"].to_numpy(str), [trials[name].to_numpy(float) for name in columns]
-    weights = metrics.unit_weights(unit)
-    return bootstrap(lambda drawn: metric(*values, drawn * weights), unit)
 
 
 def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:

@@ -11,6 +11,7 @@ from daq.store.records import Floats
 
 # Beyond this exponent one row's penalty would overflow a sum.
 _LARGEST_EXPONENT = 600.0
+_MISSED_SHARE = 0.1  # by a 90% interval
 
 
 def unit_weights(unit: np.ndarray) -> Floats:
@@ -74,11 +75,11 @@ def width(lower: Floats, upper: Floats, weights: Floats | None = None) -> float:
 
 
 def interval_score(
-    truth: Floats, lower: Floats, upper: Floats, weights: Floats | None = None, level: float = 0.9
+    truth: Floats, lower: Floats, upper: Floats, weights: Floats | None = None
 ) -> float:
     """Winkler's score: the width, plus a charge for the distance by which the truth is missed."""
     missed = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)
-    return _mean(upper - lower + 2 / (1 - level) * missed, weights)
+    return _mean(upper - lower + 2 / _MISSED_SHARE * missed, weights)
 
 
 def _penalties(truth: Floats, predicted: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Errors of estimates, and how sure a figure over a few units is."""
