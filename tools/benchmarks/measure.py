@@ -50,6 +50,12 @@ class Cost:
     stdout: str
 
 
+def beside(name: str, cost: Cost, plain: Cost, at_most_s: float | None = None) -> Figure:
+    """A process's time, with its peak memory and its ratio to the plain alternative's time."""
+    facts = f"{cost.peak_mb:.0f} MB, {cost.seconds / plain.seconds:.2f}x plain"
+    return Figure(f"  {name} ({facts})", cost.seconds, "s", at_most_s)
+
+
 def run_process(*command: object, env: Mapping[str, str] | None = None) -> Cost:
     """Run a command to its end. One that fails ends the benchmark."""
     began_s = time.perf_counter()
