@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from prognostics.transformer.lesson import Batch, Schedule
 from prognostics.transformer.replay import Function, replayed
@@ -24,12 +25,8 @@ class Learner:
         # The optimiser works on one long copy, since a hundred small updates cost far more.
         self._joined = nn.utils.parameters_to_vector(self._parameters).detach()
         self._parts = parts_of(self._joined, self._parameters)
-        self._optimiser = torch.optim.Adam(
-            [self._joined],
-            weight_decay=schedule.weight_decay,
-            decoupled_weight_decay=schedule.decoupled,
-            fused=True,
-        )
+        self._steps = torch.zeros((), device=self._device)
+        self._moments = torch.zeros_like(self._joined), torch.zeros_like(self._joined)
         self._has_bfloat16 = self._device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         self._gradient_by_size: dict[int, Function] = {}
 
@@ -40,11 +37,8 @@ class Learner:
             gradient = partial(self._gradient, batch.log_offset)
             on_gpu = self._device.type == "cuda"
             self._gradient_by_size[size] = replayed(gradient, tensors) if on_gpu else gradient
-        self._joined.grad, mean_square = self._gradient_by_size[size](*tensors)
-        self._optimiser.param_groups[0]["lr"] = self._schedule.rate_at(step)
-        self._optimiser.step()
-        with torch.no_grad():
-            torch._foreach_copy_(self._parameters, self._parts)
+        slope, mean_square = self._gradient_by_size[size](*tensors)
+        self._descend(slope, self._schedule.rate_at(step))
         return mean_square.item()
 
     @torch.no_grad()
@@ -59,8 +53,30 @@ class Learner:
         return list(self.network.state_dict().values())
 
     def memory(self) -> list[Tensor]:
-        """The weights and the optimiser's moments. The latter exist after the first step."""
-        return [*self.weights(), self._joined, *self._optimiser.state[self._joined].values()]
+        """The weights and the optimiser's state."""
+        return [*self.weights(), self._joined, self._steps, *self._moments]
+
+    @torch.no_grad()
+    def _descend(self, gradient: Tensor, rate: float) -> None:
+        # Adam as a function: the class imports torch's compiler, which takes as long as torch.
+        adam(
+            params=[self._joined],
+            grads=[gradient],
+            exp_avgs=[self._moments[0]],
+            exp_avg_sqs=[self._moments[1]],
+            max_exp_avg_sqs=[],
+            state_steps=[self._steps],
+            lr=rate,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=self._schedule.weight_decay,
+            decoupled_weight_decay=self._schedule.decoupled,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+        torch._foreach_copy_(self._parameters, self._parts)
 
     def _gradient(self, log_offset: float | None, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         loss, mean_square = self._errors(log_offset, *tensors)

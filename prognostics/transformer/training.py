@@ -45,7 +45,7 @@ def train(build: Callable[[], nn.Module], lesson: Lesson, job: Job) -> Graph:
     torch.backends.cudnn.deterministic = True
     _seed(job.seed, 0)
     learner, schedule = Learner(build(), lesson.schedule), lesson.schedule
-    record = _resumed(learner, lesson, job.checkpoint)
+    record = _resumed(learner, job.checkpoint)
     saved_s = time.monotonic()
     while record.step < schedule.steps and not _out_of_patience(record, schedule):
         if record.step % _ROUND_STEPS == 0:
@@ -91,11 +91,10 @@ def _seed(seed: int, step: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence([seed, step]).generate_state(1)[0]))
 
 
-def _resumed(learner: Learner, lesson: Lesson, checkpoint: Path | None) -> _Record:
+def _resumed(learner: Learner, checkpoint: Path | None) -> _Record:
     if checkpoint is None or not checkpoint.exists():
         return _Record()
     state = read_state(checkpoint)
-    learner.learn(lesson.batch(0), 0)  # makes the tensors that the checkpoint fills
     fill(learner.memory(), state["memory"])
     return from_state(_Record, state["record"])
 
