@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 import click
 
+from daq.program import print_json
+from daq.text import printable
 from prognostics.health.index import Health
 from prognostics.health.monitor import Reading
 from prognostics.health.summary import EXTRAPOLATION, UnitHealth
@@ -17,12 +19,19 @@ _STEP_COLUMNS = (
 _MOST_CHANNELS = 3
 
 
-def as_plain(reading: Reading, with_history: bool) -> dict[str, object]:
+def print_readings(readings: Sequence[Reading], *, history: bool, as_json: bool) -> None:
+    if as_json:
+        print_json([_as_plain(reading, history) for reading in readings])
+    else:
+        (_print_steps if history else _print_units)(readings)
+
+
+def _as_plain(reading: Reading, with_history: bool) -> dict[str, object]:
     history = {"history": _steps(reading.history)} if with_history else {}
     return asdict(reading.summary) | history
 
 
-def print_steps(readings: Sequence[Reading]) -> None:
+def _print_steps(readings: Sequence[Reading]) -> None:
     lines = [",".join(["unit", *_STEP_COLUMNS])]
     for reading in readings:
         for row in zip(*_steps(reading.history).values(), strict=True):
@@ -30,14 +39,14 @@ def print_steps(readings: Sequence[Reading]) -> None:
     click.echo("\n".join(lines))
 
 
-def print_health(readings: Sequence[Reading]) -> None:
+def _print_units(readings: Sequence[Reading]) -> None:
     units = [reading.summary for reading in readings]
     rows = [_HEADER, *map(_row, units)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row, notes in zip(rows, [[], *(unit.notes for unit in units)], strict=True):
         lines.append("  ".join(map(str.ljust, row, widths)).rstrip())
-        lines += [f"    {note}" for note in notes if note != EXTRAPOLATION]
+        lines += [f"    {printable(note)}" for note in notes if note != EXTRAPOLATION]
     lines += ["", "Health is 1 when new and 0.2 when worn out. Changes are at equal load."]
     lines += [EXTRAPOLATION] * any(EXTRAPOLATION in unit.notes for unit in units)
     click.echo("\n".join(lines))
@@ -66,5 +75,5 @@ def _row(unit: UnitHealth) -> tuple[str, ...]:
         unit.status,
         age(unit.warned_at),
         age(unit.extrapolated_time_to_limit, "~"),
-        "".join(filter(str.isprintable, causes)),  # a channel's units are the user's text
+        printable(causes),  # a channel's units are the user's text
     )

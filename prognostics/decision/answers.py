@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from daq.errors import InputError
 from daq.store.records import Floats
 from prognostics.decision.cases import Cases
 from prognostics.decision.familiar import Caveats
@@ -77,6 +78,8 @@ def answer_fleet(
     predictor: Predictor, lives: Sequence[Life], mission: float | None = None
 ) -> list[Answer]:
     """An answer for each life, most urgent first."""
+    if mission is not None and not 0 < mission < np.inf:
+        raise InputError(f"mission is {mission}. Give a length above zero, or None.")
     answers, tracks = [], []
     for life in lives:
         if why := mismatch(predictor, life):

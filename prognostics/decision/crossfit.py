@@ -76,7 +76,7 @@ def cross_fit(
 
 
 def plan_fits(lives: Sequence[Life], names: Sequence[str], recipe: Recipe) -> Plan:
-    set_aside = _reserved_units(lives, recipe)
+    set_aside = reserved_units(failed_units(lives), recipe)
     fitted = [life for life in lives if life.unit not in set_aside]
     preparation = Preparation.fit(fitted)
     tracks = [preparation.track(life) for life in fitted]
@@ -106,8 +106,9 @@ def assemble(plan: Plan, states: Sequence[State]) -> CrossFit:
     return CrossFit(plan.preparation, plan.tracks, plan.shares, models, crossed, reserved)
 
 
-def _reserved_units(lives: Sequence[Life], recipe: Recipe) -> set[str]:
-    failed, wanted = failed_units(lives), recipe.calibration_units
+def reserved_units(failed: list[str], recipe: Recipe) -> set[str]:
+    """Those of the failed units that calibrate the interval, and that no fit sees."""
+    wanted = recipe.calibration_units
     if wanted and not GUARANTEE_UNITS <= wanted < len(failed):
         raise InputError(
             f"A guarantee needs at least {GUARANTEE_UNITS} failed units for calibration and one "
@@ -149,5 +150,6 @@ def _fingerprint(tracks: list[Track], names: Sequence[str], recipe: Recipe) -> s
     digest = hashlib.sha256(repr((__version__, names, recipe)).encode())
     for track in tracks:
         digest.update(repr((track.unit, track.failed, track.end_age)).encode())
-        digest.update(track.age.tobytes() + track.signals.tobytes() + track.services.tobytes())
+        for values in (track.age, track.signals, track.conditions, track.services):
+            digest.update(values.tobytes())
     return digest.hexdigest()[:16]

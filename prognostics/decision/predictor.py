@@ -34,15 +34,15 @@ class Predictor:
     familiar: Familiar | None = None
     validation: Validation | None = None
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | str) -> None:
         members = self.blend.members if self.blend else {}
         bare = replace(self, blend=self.blend and replace(self.blend, members={}))
         fits = {name: [model.state() for model in models] for name, models in members.items()}
-        write_state(path, {"predictor": to_state(bare), "members": fits})
+        write_state(Path(path), {"predictor": to_state(bare), "members": fits})
 
     @classmethod
-    def load(cls, path: Path) -> "Predictor":
-        state = read_state(path)
+    def load(cls, path: Path | str) -> "Predictor":
+        state = read_state(path := Path(path))
         try:
             bare = from_state(cls, state["predictor"])
             members = {

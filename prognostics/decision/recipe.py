@@ -1,8 +1,12 @@
 """What to train."""
 
+import math
 from dataclasses import dataclass
+from typing import get_args
 
-from prognostics.models.names import ENSEMBLE, IntervalMethod
+from daq.errors import InputError
+from prognostics.choices import check_choice
+from prognostics.models.names import ENSEMBLE, MODEL_NAMES, PAPER, IntervalMethod
 
 
 @dataclass(frozen=True)
@@ -19,3 +23,9 @@ class Recipe:
     folds: int = 5
     interval: IntervalMethod = "cqr"
     calibration_units: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("model", self.model, (*MODEL_NAMES, PAPER))
+        check_choice("interval", self.interval, get_args(IntervalMethod))
+        if self.rul_cap is not None and not 0 < self.rul_cap < math.inf:
+            raise InputError(f"rul_cap is {self.rul_cap}. Give a life above zero, or None.")

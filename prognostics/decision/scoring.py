@@ -1,8 +1,7 @@
-"""Scoring the units of a store, once or while they are being recorded."""
+"""Scoring the units of a store."""
 
 import contextlib
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 
@@ -15,29 +14,31 @@ from prognostics.decision.predictor import Predictor
 from prognostics.lives.blocks import BlockTables
 from prognostics.lives.fleet import Sort, known_units
 from prognostics.lives.life import Life
-from prognostics.lives.reading import read_life
+from prognostics.lives.reading import lives_of
 
 
 def present_lives(
     store: Store, units: Collection[str] = (), tables: BlockTables | None = None
 ) -> list[Life]:
     """The latest life of each unit that has not failed. A unit that is named must be such a one."""
-    tables, lives = tables or BlockTables(store), []
-    for unit in known_units(store, units):
-        history = store.history(unit, partial=True)
-        if history.damaged:
-            # Its age is unknown, but that must not hide the rest of the fleet.
-            lives.append(
-                replace(read_life(tables, history, LifeRecord()), damaged=tuple(history.damaged))
-            )
-        elif history.state != "failed":
-            lives.append(read_life(tables, history, history.lives[-1]))
-        elif units:
-            raise InputError(
-                f"{history.unit} has failed, so it has no life left to predict. "
-                "If it was rebuilt, enter that with `daq unit overhaul`."
-            )
-    return lives
+    histories = store.histories(known_units(store, units), partial=True)
+    failed = [each.unit for each in histories if each.state == "failed" and not each.damaged]
+    if units and failed:
+        raise InputError(
+            f"{failed[0]} has failed, so it has no life left to predict. "
+            "If it was rebuilt, enter that with `daq unit overhaul`."
+        )
+    # A damaged unit's age is unknown, but that must not hide the rest of the fleet.
+    wanted = [
+        (history, LifeRecord() if history.damaged else history.lives[-1])
+        for history in histories
+        if history.damaged or history.state != "failed"
+    ]
+    lives = lives_of(tables or BlockTables(store), wanted)
+    return [
+        replace(life, damaged=tuple(history.damaged))
+        for life, (history, _) in zip(lives, wanted, strict=True)
+    ]
 
 
 def score_store(
@@ -48,7 +49,10 @@ def score_store(
     unit_type: str | None = None,
     tables: BlockTables | None = None,
 ) -> list[Answer]:
-    """Answer for the units, and leave each answer in the store for the dashboard."""
+    """Answer for the units, and leave each answer in the store for the dashboard.
+
+    With the same `tables` each time, only the new records of a run in progress are read.
+    """
     lives = present_lives(store, units, tables)
     lives = [life for life in lives if unit_type in (None, life.unit_type, life.kind)]
     if unit_type and not lives:
@@ -70,16 +74,3 @@ def score_store(
             latest = LatestAnswer(scored_at, **{name: getattr(answer, name) for name in shown})
             write_answer(store.root, answer.unit, latest)
     return answers
-
-
-def follow(
-    score: Callable[..., list[Answer]], store: Store, every_s: float
-) -> Iterator[list[Answer]]:
-    """The answers now, and again whenever one changes. `score` is a bound `score_store`."""
-    tables, before = BlockTables(store), None
-    while True:
-        answers = score(tables=tables)
-        if answers != before:
-            yield answers
-        before = answers
-        time.sleep(every_s)

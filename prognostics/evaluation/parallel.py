@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from daq import __version__
 from daq.errors import DeviceError
 from prognostics.lives.life import Life
-from prognostics.models.fitting import in_parallel
+from prognostics.models.workers import in_parallel
 
 Task = Callable[[Sequence[Life]], Any]
 Tasks = Mapping[Any, Task]

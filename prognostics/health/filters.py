@@ -30,6 +30,10 @@ def moving_average(values: Floats, width: int) -> Floats:
     return np.asarray((totals.T / np.minimum(np.arange(1, len(values) + 1), width)).T)
 
 
+def mean_so_far(values: Floats) -> Floats:
+    return moving_average(values, len(values))
+
+
 def moving_slope(values: Floats, times: Floats, width: int) -> Floats:
     """The least-squares slope over the last `width` rows, and zero at the first."""
     times = times - times[0]

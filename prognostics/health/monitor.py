@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from daq.errors import InputError
 from daq.store.history import UnitHistory
@@ -28,7 +28,7 @@ class Reading:
     """`history` is None where there is nothing to judge the unit by."""
 
     summary: UnitHealth
-    history: Health | None = None
+    history: Health | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from daq.errors import InputError
+from prognostics.choices import check_choice
 
 ScoreName = Literal[
     "c1-labels", "c1-pca", "c1-importance", "c2-shrunk", "c2-robust", "c3-pca", "c3-autoencoder"
@@ -41,8 +42,10 @@ class HealthSettings:
     threshold: ThresholdRule | float = "engineering"
     limits: dict[str, Change] = field(default_factory=dict)
 
-
-DEFAULTS = HealthSettings()
+    def __post_init__(self) -> None:
+        check_choice("score", self.score, get_args(ScoreName))
+        check_choice("link", self.link, get_args(LinkName))
+        read_threshold(str(self.threshold))
 
 
 def read_limit(text: str) -> tuple[str, Change]:
@@ -75,3 +78,6 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+DEFAULTS = HealthSettings()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daq.store.records import Floats
+from prognostics.health.filters import mean_so_far
 from prognostics.lives.track import Track
 from prognostics.models.interface import Job, State
 from prognostics.models.state import from_state, to_state
@@ -31,15 +32,22 @@ class AgeModel:
         return [self._predict(track, wanted) for track, wanted in zip(tracks, rows, strict=True)]
 
     def _predict(self, track: Track, rows: np.ndarray) -> Floats:
-        so_far = np.cumsum(track.conditions, axis=0)[rows] / (rows[:, None] + 1)
+        so_far = mean_so_far(track.conditions)[rows]
         distance = np.square(so_far[:, None] - self.conditions).sum(axis=2)
         weight = _LEAST_WEIGHT + np.exp(-distance / (2 * _BANDWIDTH**2))
-        at_risk = weight @ np.tril(self.entry_age[:, None] <= self.end_age)
+        at_risk = self._at_risk(weight)
         left = self.end_age - track.age[rows, None]
         survival = np.cumprod(1 - (left > 0) * self.failed * weight / at_risk, axis=1)
         survival[:, -1] = 0  # nothing is known beyond the longest life
         chance = -np.diff(survival, axis=1, prepend=1)
         return np.asarray((chance * np.clip(left, 0, self.rul_cap)).sum(axis=1))
+
+    def _at_risk(self, weight: Floats) -> Floats:
+        """As each life ends, the weight of those that have entered and have not yet ended."""
+        by_entry = np.argsort(self.entry_age)
+        entries = np.searchsorted(self.entry_age[by_entry], self.end_age, "right")
+        entered = np.cumsum(weight[:, by_entry], axis=1)[:, entries - 1]
+        return np.asarray(entered - np.cumsum(weight, axis=1) + weight)
 
     def explain(self, tracks: Sequence[Track]) -> Floats:
         return np.array([np.zeros(len(track.signal_names)) for track in tracks])

@@ -1,23 +1,19 @@
 """Running many fits in parallel, with progress, so that an interruption loses little."""
 
-import signal
-import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from multiprocessing import resource_tracker
+from multiprocessing import parent_process
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
-from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from prognostics.models.archive import read_state, write_state
-from prognostics.models.catalog import family_of
+from prognostics.models.catalog import family_of, without_sklearn
 from prognostics.models.interface import Job, State
+from prognostics.models.workers import in_parallel
 
 Progress = Callable[[float], None]
 _POLL_S = 0.25
@@ -40,38 +36,9 @@ def fit_all(
         return list(in_parallel(tasks, workers))
 
 
-def in_parallel(tasks: Sequence[object], workers: int, *, ordered: bool = True) -> Iterator[Any]:
-    """The results of `joblib.delayed` tasks, as they come."""
-    processes = min(joblib.effective_n_jobs(workers), len(tasks) or 1)
-    return_as = "generator" if ordered else "generator_unordered"
-    parallel = joblib.Parallel(processes, return_as=return_as, batch_size=1, max_nbytes=None)
-    is_interruptible = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if processes == 1 or sys.platform == "win32" or not is_interruptible:
-        yield from parallel(tasks)
-        return
-    # Ctrl-C reaches workers too, and one that is still starting would print a traceback. So they
-    # inherit a mask against it, it waits until they are launched, and then joblib ends them.
-    resource_tracker.ensure_running()  # starting a tracker lifts the mask
-    loky_tracker.ensure_running()
-    held_back: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: held_back.append(number))
-    former_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        results = parallel(tasks)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, former_mask)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if held_back:
-        time.sleep(_POLL_S)  # joblib's thread fails if it is stopped before it has queued the tasks
-        results.throw(KeyboardInterrupt())
-    yield from results
-
-
 def _fit(job: Job) -> State:
-    return family_of(job.name).fit(job).state()
+    with without_sklearn() if parent_process() else nullcontext():
+        return family_of(job.name).fit(job).state()
 
 
 def _fit_once(job: Job, folder: Path, number: int) -> State:

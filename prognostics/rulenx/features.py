@@ -7,7 +7,7 @@ import numpy as np
 
 from daq.store.records import Floats
 from prognostics.health.departures import departures_of
-from prognostics.health.filters import moving_average
+from prognostics.health.filters import mean_so_far, moving_average
 from prognostics.health.fitting import fit_health
 from prognostics.health.index import HealthModel
 from prognostics.lives.track import Track
@@ -87,5 +87,5 @@ def _context(track: Track, rows: np.ndarray) -> list[Floats]:
         track.services[rows],
         rows - last_service,
         moving_average(track.conditions, _RECENT_STEPS)[rows],
-        moving_average(track.conditions, len(track))[rows],
+        mean_so_far(track.conditions)[rows],
     ]

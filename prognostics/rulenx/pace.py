@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daq.store.records import Floats
+from prognostics.health.filters import mean_so_far
 from prognostics.lives.track import Track
 
 # A condition that hardly differs between lives is taken to have hardly any effect.
@@ -22,5 +23,5 @@ def load_effect(failed: Sequence[Track]) -> Floats:
 
 def pace(effect: Floats, track: Track, rows: np.ndarray, conditions: Floats) -> Floats:
     """How many times faster the unit wears under `conditions` than under its use up to each row."""
-    usual = np.cumsum(track.conditions, axis=0)[rows] / (rows[:, None] + 1)
+    usual = mean_so_far(track.conditions)[rows]
     return np.asarray(np.clip(np.exp((usual - conditions) @ effect), 1 / _MOST_PACE, _MOST_PACE))

@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import signal, joblib
-from prognostics.models.fitting import in_parallel
+from prognostics.models.workers import in_parallel
 signal.signal(signal.SIGINT, signal.default_int_handler)
 tasks = [joblib.delayed(signal.pthread_sigmask)(signal.SIG_BLOCK, [])] * 2
 assert list(in_parallel(tasks, 2)) == [{signal.SIGINT}] * 2

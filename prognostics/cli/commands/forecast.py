@@ -39,10 +39,12 @@ def command(
     from prognostics.decision.outlook import outlook_of
     from prognostics.decision.predictor import Predictor
     from prognostics.decision.scoring import present_lives
+    from prognostics.models.catalog import without_sklearn
 
     load = dict(map(_condition, loads))
     [life] = present_lives(Store(store_path), [unit])
-    outlook = outlook_of(Predictor.load(model), life, load)
+    with without_sklearn():
+        outlook = outlook_of(Predictor.load(model), life, load)
     if as_json:
         print_json(asdict(outlook))
         return

@@ -1,13 +1,12 @@
 """`prognostics health`."""
 
-import contextlib
-import time
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 import click
 
-from daq.program import json_option, print_json, store_option
+from daq.program import json_option, store_option
 from prognostics.cli.options import (
     every_option,
     exclude_option,
@@ -80,21 +79,12 @@ def command(
     settings = HealthSettings(score, link, read_threshold(threshold), dict(map(read_limit, limits)))
 
     from daq.store.store import Store
-    from prognostics.cli.health_table import as_plain, print_health, print_steps
+    from prognostics.cli.following import show_changes
+    from prognostics.cli.health_table import print_readings
     from prognostics.health.monitor import HealthMonitor
 
     monitor = HealthMonitor(
         Store(store_path), units, settings, unit_type=unit_type, exclude=exclude
     )
-    shown = None
-    with contextlib.suppress(*[KeyboardInterrupt] * following):
-        while True:
-            readings = monitor.look()
-            if shown != (shown := [reading.summary for reading in readings]):
-                if as_json:
-                    print_json([as_plain(reading, history) for reading in readings])
-                else:
-                    (print_steps if history else print_health)(readings)
-            if not following:
-                return
-            time.sleep(every_s)
+    show = partial(print_readings, history=history, as_json=as_json)
+    show_changes(monitor.look, show, every_s if following else None)

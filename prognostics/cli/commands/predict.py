@@ -1,7 +1,5 @@
 """`prognostics predict`."""
 
-import contextlib
-import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -48,24 +46,25 @@ def command(
     as_json: bool,
 ) -> None:
     """Give each unit's remaining life, most urgent first."""
-    # XGBoost loads these wherever they are installed, which takes longer than all the rest.
-    for unused in ("pandas", "sklearn"):
-        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
-
     from daq.store.store import Store
     from prognostics.cli.fleet_table import print_fleet
+    from prognostics.cli.following import show_changes
+    from prognostics.decision.answers import Answer
     from prognostics.decision.predictor import Predictor
-    from prognostics.decision.scoring import follow, score_store
+    from prognostics.decision.scoring import score_store
+    from prognostics.lives.blocks import BlockTables
+    from prognostics.models.catalog import without_sklearn
 
-    predictor, store = Predictor.load(model), Store(store_path)
-    score = partial(score_store, predictor, store, units, mission, unit_type)
-    scorings = follow(score, store, every_s) if following else iter([score()])
-    with contextlib.suppress(*[KeyboardInterrupt] * following):
-        for answers in scorings:
-            if as_json:
-                print_json([asdict(answer) for answer in answers])
-            else:
-                print_fleet(predictor, answers, mission)
-            if fail_below and (short := [a.unit for a in answers if a.falls_short_of(fail_below)]):
-                click.echo(f"Not sure to last {fail_below:g}: {', '.join(short)}.", err=True)
-                raise SystemExit(SHORT_STATUS)
+    def show(answers: list[Answer]) -> None:
+        if as_json:
+            print_json([asdict(answer) for answer in answers])
+        else:
+            print_fleet(predictor, answers, mission)
+        if fail_below and (short := [a.unit for a in answers if a.falls_short_of(fail_below)]):
+            click.echo(f"Not sure to last {fail_below:g}: {', '.join(short)}.", err=True)
+            raise SystemExit(SHORT_STATUS)
+
+    with without_sklearn():
+        predictor, store = Predictor.load(model), Store(store_path)
+    score = partial(score_store, predictor, store, units, mission, unit_type, BlockTables(store))
+    show_changes(score, show, every_s if following else None)

@@ -74,6 +74,7 @@ def command(
     from prognostics.decision.summary import describe, figures
     from prognostics.decision.training import train
     from prognostics.lives.fleet import read_fleet
+    from prognostics.models.catalog import without_sklearn
 
     if preset and model not in (ENSEMBLE, "transformer"):
         raise click.UsageError("--preset paper is a recipe for --model transformer.")
@@ -81,7 +82,7 @@ def command(
         preset or model, rul_cap, seed, interval=interval, calibration_units=calibration_units
     )
     lives = read_fleet(Store(store_path), unit_type, exclude)
-    with showing_progress("Training") as progress:
+    with showing_progress("Training") as progress, without_sklearn():
         predictor = train(lives, recipe, output, progress)
     if as_json:
         print_json({"path": output, **figures(predictor)})
