@@ -105,6 +105,14 @@ class Bench(ModbusSections, SensorSections, SafetySections):
             for name, channel in channels.items()
         )
 
+    def lack_text(self, absent: Collection[str]) -> str:
+        """What is lost where the box turns out not to have these channels, if anything."""
+        limited = dict.fromkeys(limit.channel for limit in self.limit if limit.channel in absent)
+        losses = [f"the limit on {name} guards nothing" for name in limited]
+        if self.trigger and self.trigger.channel in absent:
+            losses.append(f"{self.trigger.channel} can trigger no run")
+        return ", and ".join(losses)
+
     def scaling(self, name: str) -> str:
         """How the file scales a channel. A tare or a calibration holds only while this does."""
         registers = (register for device in self.modbus for register in device.channels)

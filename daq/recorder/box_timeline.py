@@ -6,7 +6,7 @@ from array import array
 from collections import deque
 from collections.abc import Sequence
 
-from daq.recorder.rows import BoxStamp, Row, missed
+from daq.recorder.rows import Row, missed
 from daq.recorder.trigger import ROUNDING_S
 from daq.sources.base import Latched
 
@@ -87,11 +87,11 @@ class BoxTimeline:
         return rows
 
     def _place(self, record: Latched) -> Row | None:
-        stamp, last = BoxStamp(*record[:6]), self._last
+        stamp, last = record.stamp, self._last
         # A box may reboot to another period. The grid keeps its own, so the holes get their flags.
         if last and last.box and abs(last.box.period_s - self._asked_period_s) < ROUNDING_S:
             stamp = stamp._replace(period_s=last.box.period_s)
-        same_boot, is_sparse = False, record.period_s > stamp.period_s
+        same_boot, is_sparse = False, record.stamp.period_s > stamp.period_s
         if last is None or last.box is None:
             tick, clock_s = 0, 0.0
         elif same_boot := last.box.boot_id == stamp.boot_id:
@@ -100,7 +100,7 @@ class BoxTimeline:
                 return None
             elapsed_s = stamp.box_time_s - last.box.box_time_s
             # A clock that wrapped while no daemon watched it seems to have gone back.
-            elapsed_s = elapsed_s if elapsed_s > 0 else steps * record.period_s
+            elapsed_s = elapsed_s if elapsed_s > 0 else steps * record.stamp.period_s
             if is_sparse or self._may_be_sparse:
                 steps = max(steps, round(elapsed_s / stamp.period_s))
             tick, clock_s = last.tick + steps, last.clock_s + elapsed_s

@@ -5,20 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from daq.channels import Quality
-from daq.store.header import Origin
+from daq.sources.base import BoxStamp
 
 MISSED = int(Quality.MISSED)
-
-
-class BoxStamp(NamedTuple):
-    """Where a row came from in our box's history."""
-
-    boot_id: int
-    sequence: int
-    start_counter: int
-    origin: Origin
-    box_time_s: float
-    period_s: float
 
 
 class Row(NamedTuple):

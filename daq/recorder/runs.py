@@ -11,6 +11,10 @@ from daq.sources.base import Cursor
 
 # Without our box to vouch for it, a unit may have stopped and started again in a longer gap.
 RESUME_GAP_S = 120.0
+# A gap is stored as missed values. This many are 90 MB: six days of an engine, 14 hours of a motor.
+_MOST_GAP_VALUES = 10_000_000
+# By this long after a launch, a sensor or a box that works has given its first reading.
+_WAKING_S = 3.0
 
 
 class RunListener(Protocol):
@@ -56,7 +60,9 @@ class Recorder:
         self._last: Row | None = None
         # The last row before a restart, until it is known whether its run goes on.
         self._undecided: Row | None = None
-        self._heard_s = -math.inf
+        # The last row before a restart, until it is known whether `stop_by_hand` still holds.
+        self._paused_at: Row | None = None
+        self._heard_s = self._back_s = -math.inf
         self._was_turning = self._awaits_stop = False
         self._first_cursor: Cursor | None = None
 
@@ -77,7 +83,7 @@ class Recorder:
 
     def cursor(self) -> Cursor | None:
         """Between runs: the last of the box's records that no run can want any more."""
-        if not self.armed or self._awaits_stop:
+        if not self.armed:
             return None
         if self._before and (box := self._before[0].box):
             return Cursor(box.boot_id, box.sequence - 1)
@@ -85,9 +91,18 @@ class Recorder:
             return Cursor(box.boot_id, box.sequence)
         return self._first_cursor
 
-    def go_on_from(self, cursor: Cursor | None) -> None:
-        """The cursor that holds until the first record comes."""
+    def pause(self) -> Checkpoint | None:
+        """Between runs: the last row of a start that `stop_by_hand` left unrecorded."""
+        last = self._paused_at or self._last
+        if self._awaits_stop and last and (self._was_turning or self._always):
+            return Checkpoint(last, None, False, 0.0)
+        return None
+
+    def go_on_from(self, cursor: Cursor | None, pause: Checkpoint | None = None) -> None:
+        """What `cursor` and `pause` gave before a restart. They hold until the first record."""
         self._first_cursor = cursor
+        if pause:
+            self._paused_at, self._awaits_stop, self._was_turning = pause.last, True, True
 
     def run_time_s(self, host_s: float) -> float:
         """A moment of the host's clock, in the time of the open run."""
@@ -99,7 +114,7 @@ class Recorder:
         """Reopen a run. The first records that can tell decide whether it goes on."""
         self._first = point.last._replace(tick=0, clock_s=0.0)
         self._last, self.manual, self._undecided = point.last, point.manual, point.last
-        self._heard_s = point.last.host_s + point.stood_in_s
+        self._heard_s, self._back_s = point.last.host_s + point.stood_in_s, math.inf
         self._was_turning = point.slow_since_s is None
         self._timer = StopTimer(self._trigger, point.slow_since_s)
 
@@ -110,7 +125,7 @@ class Recorder:
                 self._heard_s = max(self._heard_s, row.host_s)
                 self._append(row)
             return
-        if self._first and self._hides_a_start(row):
+        if self._first and self._hides_a_start(row, self._last):
             self.end("interrupted", keep_stand_ins=True)
         value = row.values[self._column]
         if value == value:
@@ -123,6 +138,9 @@ class Recorder:
                 self.end(self.stop_reason)
             return
         self._last = row
+        if self._paused_at:
+            self._awaits_stop &= self._is_same_start(row, self._paused_at)
+            self._paused_at = None
         if self._awaits_stop:
             self._awaits_stop = not (self.held or self._timer.has_stopped(row.clock_s, value))
             return
@@ -135,6 +153,7 @@ class Recorder:
             self._begin()
 
     def add_stand_in(self, row: Row) -> None:
+        self._back_s = min(self._back_s, row.host_s)
         if self._first and (self._undecided is None or self._keeps_undecided(row)):
             self._heard_s = max(self._heard_s, row.host_s)
             self._to.append(row.tick - self._first.tick, row.clock_s - self._first.clock_s, row)
@@ -181,9 +200,9 @@ class Recorder:
         if before and row.tick - before.tick > 1:
             self._to.gap(row.tick - before.tick - 1, row.clock_s - before.clock_s)
 
-    def _hides_a_start(self, row: Row) -> bool:
+    def _hides_a_start(self, row: Row, last: Row | None) -> bool:
         """Whether the box counted a start among records that it no longer has."""
-        now, before = row.box, self._last.box if self._last else None
+        now, before = row.box, last.box if last else None
         return bool(
             now
             and before
@@ -193,29 +212,45 @@ class Recorder:
             and now.start_counter != before.start_counter
         )
 
+    def _is_same_start(self, row: Row, before: Row) -> bool:
+        """Of a unit that turned on both sides of a restart."""
+        if _is_same_boot(row, before):
+            return not self._hides_a_start(row, before)
+        return row.host_s - before.host_s <= RESUME_GAP_S
+
     def _keeps_undecided(self, row: Row) -> bool:
-        """Whether a row has anything to store, and is near enough to the run to belong to it."""
-        return not all(row.flags) and row.host_s - self._heard_s <= RESUME_GAP_S
+        """Whether a row has anything to store. A long gap is stored only for a lasting dropout."""
+        assert self._last
+        return not all(row.flags) and (
+            row.host_s - self._heard_s <= RESUME_GAP_S
+            or (
+                row.host_s - self._back_s >= _WAKING_S
+                and (row.tick - self._last.tick) * len(row.flags) <= _MOST_GAP_VALUES
+            )
+        )
 
     def _decide(self, row: Row, before: Row) -> bool:
         """Go on with the reopened run, or end it. False where this row cannot tell."""
-        value = row.values[self._column]
-        is_soon = row.host_s - before.host_s <= RESUME_GAP_S
-        if row.box and before.box and row.box.boot_id == before.box.boot_id:
-            goes_on = not self._hides_a_start(row)
-        elif row.host_s - self._heard_s > RESUME_GAP_S:
-            goes_on = False
-        elif self.manual or self._always:
+        value, self._back_s = row.values[self._column], min(self._back_s, row.host_s)
+        if _is_same_boot(row, before):
+            goes_on = self._is_same_start(row, before)
+        elif (self.manual or self._always) and row.host_s - self._heard_s <= RESUME_GAP_S:
             goes_on = True
-        elif value == value:
+        elif value == value or self._always:
             # One that was spinning down and turns now has been started again.
-            is_turning = value > self._trigger.stop_below
-            goes_on = is_soon and is_turning and self._timer.slow_since_s is None
-        else:
+            has_kept_turning = value > self._trigger.stop_below and self._timer.slow_since_s is None
+            goes_on = has_kept_turning and self._is_same_start(row, before)
+        elif row.host_s - max(self._heard_s, self._back_s) <= RESUME_GAP_S:
             return False
+        else:
+            goes_on = False
         if goes_on:
             self._undecided = None
             self._to.resumed()
         else:
             self.end("interrupted", keep_stand_ins=True)
         return True
+
+
+def _is_same_boot(row: Row, before: Row) -> bool:
+    return bool(row.box and before.box and row.box.boot_id == before.box.boot_id)

@@ -4,15 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from daq.errors import RefusedError
+from daq.safety.profile import Block
 from daq.safety.supervisor import Supervisor
 
 VERBS = frozenset({"throttle", "renew", "cut", "reset", "profile", "resume", "abort", "table"})
 
 
+def prepared(verb: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The slow part of a command, which needs no supervisor, and so holds up no limit."""
+    if verb == "profile":
+        return {**arguments, "profile": Block(arguments["profile"])}
+    return arguments
+
+
 def run_command(
     supervisor: Supervisor, now_s: float, unit: str | None, verb: str, arguments: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Carry out one of `VERBS` and return the reply. `unit` is the armed unit, if any."""
+    """Carry out one of `VERBS` with its `prepared` arguments. `unit` is the armed one, if any."""
     match verb:
         case "cut":
             supervisor.request_cut(now_s)

@@ -93,6 +93,7 @@ class Block:
     """
 
     def __init__(self, plain: Mapping[str, Any]) -> None:
+        self.plain = plain
         self.repeat: int = plain.get("repeat", 1)
         self.parts = [Block(part) if "step" in part else _step(part) for part in plain["step"]]
         lengths = (1 if isinstance(part, Step) else part.length for part in self.parts)
@@ -101,6 +102,7 @@ class Block:
         self._first_written: list[int] = list(accumulate(written, initial=0))
         self.length: int = self._starts[-1] * self.repeat
         self.written: int = self._first_written[-1]
+        self._awaited = {step.until.channel for step, _ in self.steps() if step.until}
 
     def place(self, position: int) -> Place:
         """The step that runs after `position` others have."""
@@ -124,11 +126,10 @@ class Block:
                 yield step, passes * self.repeat
 
     def check_channels(self, channels: Collection[str]) -> None:
-        for step, _ in self.steps():
-            if step.until and step.until.channel not in channels:
-                raise InputError(
-                    f"The profile waits on {step.until.channel}, which this bench does not measure."
-                )
+        if unknown := self._awaited.difference(channels):
+            raise InputError(
+                f"The profile waits on {min(unknown)}, which this bench does not measure."
+            )
 
 
 def _step(plain: Mapping[str, Any]) -> Step:

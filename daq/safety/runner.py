@@ -14,9 +14,8 @@ Notify = Callable[[str, str], None]
 class ProfileRunner:
     """`notify(type, text)` receives the events. A new or restored runner waits for `start`."""
 
-    def __init__(self, name: str, plain: Mapping[str, Any], unit: str, notify: Notify) -> None:
-        self.name, self.plain, self.unit = name, plain, unit
-        self.profile = Block(plain)
+    def __init__(self, name: str, profile: Block, unit: str, notify: Notify) -> None:
+        self.name, self.profile, self.unit = name, profile, unit
         self.state: State = "stopped"
         self.reason = "the daemon stopped"
         self._notify = notify
@@ -134,7 +133,7 @@ class ProfileRunner:
     def saved(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "profile": self.plain,
+            "profile": self.profile.plain,
             "unit": self.unit,
             "reason": self.reason,
             "position": self._position,
@@ -146,7 +145,7 @@ class ProfileRunner:
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], notify: Notify) -> "ProfileRunner":
-        runner = cls(saved["name"], saved["profile"], saved["unit"], notify)
+        runner = cls(saved["name"], Block(saved["profile"]), saved["unit"], notify)
         runner.reason = saved["reason"] or runner.reason
         runner._position, runner._held_s = saved["position"], saved["held_s"]
         runner._spin_ups = saved["spin_ups"]

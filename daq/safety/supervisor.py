@@ -7,6 +7,7 @@ from typing import Any
 
 from daq.errors import InputError, RefusedError
 from daq.safety.limits import LimitWatch, Threshold
+from daq.safety.profile import Block
 from daq.safety.rules import Rules
 from daq.safety.runner import ProfileRunner
 
@@ -138,15 +139,14 @@ class Supervisor:
         self.cut_reason, self._unsaved = None, True
         self._notify("reset", "cut reset")
 
-    def start_profile(self, now_s: float, unit: str, name: str, profile: Mapping[str, Any]) -> None:
-        """Run a profile from `profile_file.read_profile` on the armed `unit`."""
+    def start_profile(self, now_s: float, unit: str, name: str, profile: Block) -> None:
         self._start(now_s, ProfileRunner(name, profile, unit, self._notify))
 
     def resume_profile(self, now_s: float, unit: str, profile: Mapping[str, Any] | None) -> None:
         """Go on with the stopped profile, which must be `profile` if that is given."""
         if self._runner is None or self._runner.state == "finished":
             raise RefusedError("There is no stopped profile to resume.")
-        if profile is not None and self._runner.plain != profile:
+        if profile is not None and self._runner.profile.plain != profile:
             raise RefusedError(
                 f"This is not the profile that was stopped ({self._runner.name}), or it has "
                 "been edited since. Run it from the start, without --resume."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from daq.errors import DeviceError, InputError, RefusedError
-from daq.safety.commands import VERBS, run_command
+from daq.safety.commands import VERBS, prepared, run_command
 from daq.service import zeroing
 from daq.service.arming import Arming, refuse_while_held
 from daq.service.client import Status
@@ -46,7 +46,7 @@ class Commands:
         if verb == "log":
             return {"entries": self._journal.latest(arguments["count"])}
         if verb in VERBS:
-            return self._supervise(verb, arguments)
+            return self._supervise(verb, prepared(verb, arguments))
         message = self._changes[verb](**arguments)
         if not self._feeder.flush(_STORE_WAIT_S, journal_only=True):
             message += "\nThe disk has not taken this yet, so a restart now would forget it."

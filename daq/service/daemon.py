@@ -38,6 +38,7 @@ _HOUSEKEEPING_S = 1.0
 _STUCK_BUS_S = 20.0
 _LAST_WRITE_S = 30.0
 _LAST_WORDS_S = 5.0
+_GOES_ON = "The daemon goes on, and keeps trying."
 
 
 class Daemon:
@@ -58,6 +59,8 @@ class Daemon:
         self._began_s = time.monotonic()
         self._stopping = self._leaves_run_open = False
         self._sampler: Sampler | None = None
+        self._is_restart = False
+        self._unopened = list(hardware.outputs)
 
     def serve(self, unit: str | None = None, duration_s: float | None = None) -> None:
         """Run until `stop`, or for `duration_s`. Without a `unit`, the last one stays armed."""
@@ -68,16 +71,18 @@ class Daemon:
             # A launch that fails leaves nothing behind, so a new store is made only at its end.
             journal_lock = self._lock_journal(stack) if self._journal.folder.is_dir() else None
             leftovers = find_leftovers(self._root, self._bench, unit, self._clock)
+            # After a restart in mid-test, the devices that work must record and guard regardless.
+            self._is_restart = unit is None and leftovers.unit is not None
             sampler = self._sampler = Sampler(
                 self._bench, self._hardware, leftovers, self._clock, self._announce
             )
             buses = [Bus(source, sampler) for source in self._hardware.sources]
             running = stack.enter_context(ExitStack())
             devices = stack.enter_context(ExitStack())
-            self._open_sources(sampler, buses, leftovers, devices, is_asked=unit is not None)
+            self._open_sources(sampler, buses, leftovers, devices)
             arming = Arming(self._root, sampler)
             running.callback(arming.release)
-            self._arm(sampler, arming, leftovers, is_asked=unit is not None)
+            self._arm(sampler, arming, leftovers)
             if journal_lock is None:
                 make_folder(self._journal.folder)
                 journal_lock = self._lock_journal(running)
@@ -122,33 +127,44 @@ class Daemon:
         return descriptor
 
     def _open_sources(
-        self,
-        sampler: Sampler,
-        buses: list[Bus],
-        leftovers: Leftovers,
-        stack: ExitStack,
-        is_asked: bool,
+        self, sampler: Sampler, buses: list[Bus], leftovers: Leftovers, stack: ExitStack
     ) -> None:
+        refused = 0
         for bus in buses:
             stack.callback(bus.source.close)
             try:
                 bus.source.open(bus, leftovers.cursor)
-            except DeviceError as error:
-                if is_asked or leftovers.unit is None:
+            except (DeviceError, RefusedError) as error:
+                refused += isinstance(error, RefusedError)
+                # With every port taken and no run to go on with, this is a bench's second daemon.
+                if not self._is_restart or (refused == len(buses) and not leftovers.run):
                     raise
-                # After a restart in mid-test, the other devices must record and guard regardless.
-                sampler.notify("alarm", f"{error} The daemon goes on, and keeps trying.", True)
+                sampler.notify("alarm", f"{error} {_GOES_ON}", True)
 
-    def _arm(self, sampler: Sampler, arming: Arming, leftovers: Leftovers, is_asked: bool) -> None:
+    def _open_outputs(self, sampler: Sampler) -> None:
+        """Those that are not open yet."""
+        failed, problem = [], ""
+        for output in self._unopened:
+            try:
+                output.open()
+            except DeviceError as error:
+                if not self._is_restart:
+                    raise
+                failed.append(output)
+                problem = f"{error} {_GOES_ON}"
+        self._unopened = failed
+        sampler.set_alarm("outputs", problem)
+
+    def _arm(self, sampler: Sampler, arming: Arming, leftovers: Leftovers) -> None:
         if leftovers.unit is None:
             return
         try:
-            if leftovers.run and not is_asked and (self._root / leftovers.unit).is_dir():
+            if leftovers.run and self._is_restart and (self._root / leftovers.unit).is_dir():
                 arming.take(leftovers.unit, leftovers.last_run_id)  # it may be turning: no delay
             else:
                 arming.arm(leftovers.unit)
         except (RefusedError, StoreError) as error:
-            if is_asked:
+            if not self._is_restart:
                 raise
             # Nobody is there to ask after a restart, and the limits must be guarded regardless.
             sampler.notify("alarm", f"{leftovers.unit} could not be armed again: {error}", True)
@@ -158,7 +174,7 @@ class Daemon:
             sampler.runs.reopen(leftovers.run)
         elif leftovers.run:
             leftovers.to_seal.append(spool_path(self._root, leftovers.run.run_id))
-        sampler.runs.recorder.go_on_from(leftovers.cursor)
+        sampler.runs.recorder.go_on_from(leftovers.cursor, leftovers.pause)
 
     def _start_storing(
         self, sampler: Sampler, leftovers: Leftovers, journal_lock: int, stack: ExitStack
@@ -180,8 +196,8 @@ class Daemon:
         sys.setswitchinterval(_SWITCH_S)
         gc.freeze()
         for output in self._hardware.outputs:
-            output.open()
             stack.callback(output.close)
+        self._open_outputs(sampler)
         sampler.start()
         for bus in buses:
             bus.start()
@@ -197,6 +213,9 @@ class Daemon:
                 sampler.notify("calibration", text, alarm=True)
             if reason := sampler.supervisor.cut_reason:
                 sampler.notify("daemon", f"still cut ({reason}) until `daq reset`")
+            if sampler.runs.recorder.pause():
+                text = "`daq record stop` holds until the unit stops, or until `daq record start`"
+                sampler.notify("daemon", text)
             if sampler.runs.unit is None:
                 sampler.notify("daemon", "no unit is armed: run `daq arm UNIT`")
 
@@ -209,6 +228,8 @@ class Daemon:
             if now_s >= housekeeping_s:
                 housekeeping_s = now_s + _HOUSEKEEPING_S
                 feeder.raise_alarms()
+                if self._unopened:
+                    self._open_outputs(sampler)
                 if all(now_s - bus.polled_s < _STUCK_BUS_S + bus.period_s for bus in buses):
                     systemd.notify("WATCHDOG=1")
             pause_s = _HELD_GUARD_S if sampler.supervisor.holds_throttle else _IDLE_GUARD_S

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from daq.bench.model import Bench
 from daq.errors import StoreError
 from daq.recorder.calibration import Lines
-from daq.recorder.rows import BoxStamp, Row, missed
+from daq.recorder.rows import Row, missed
 from daq.recorder.runs import RESUME_GAP_S, Checkpoint
 from daq.service.journal import CURSOR, STATE, Journal
 from daq.service.wall_clock import WallClock
-from daq.sources.base import Cursor
+from daq.sources.base import BoxStamp, Cursor
 from daq.store.header import FORMAT_VERSION
 from daq.store.spool import spool_paths, stated_facts
 
@@ -27,6 +27,7 @@ class Unfinished(NamedTuple):
 class Leftovers:
     """`unit` is the one to arm. `run` may go on, and the spools in `to_seal` will not.
 
+    A `pause` is a `daq record stop` that may still hold.
     The `rescaled` channels have lost their calibration to a change of the bench file.
     """
 
@@ -34,6 +35,7 @@ class Leftovers:
     unit: str | None
     last_run_id: str = ""
     cursor: Cursor | None = None
+    pause: Checkpoint | None = None
     run: Unfinished | None = None
     calibration: Lines = field(default_factory=dict)
     rescaled: list[str] = field(default_factory=list)
@@ -58,7 +60,7 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
             found.rescaled.append(name)
     spools = _own_spools(root, bench.name, found)
     if _same_unit(saved.get("unit"), found.unit):
-        found.last_run_id, cursor = saved["after"], saved["cursor"]
+        found.last_run_id = saved["after"]
         # A run's end is stored just before the cursor, so an ended spool can be the later word.
         ended = {
             facts["header"]["previous_run_id"]: facts
@@ -66,13 +68,15 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
             if "end_reason" in facts and _same_unit(facts["header"]["recorded_unit"], found.unit)
         }
         while later := ended.pop(found.last_run_id, None):
-            found.last_run_id, cursor = later["header"]["run_id"], later["cursor"]
-        found.cursor = Cursor(*cursor) if cursor else None
+            found.last_run_id, saved = later["header"]["run_id"], later
+        found.cursor = Cursor(*saved["cursor"]) if saved["cursor"] else None
+        if saved.get("pause") and unit is None:  # to name the unit is to arm it afresh
+            found.pause = restore_checkpoint({"checkpoint": saved["pause"]}, 0, clock)
     for path, facts in spools.items():
         header = facts["header"]
         if "end_reason" not in facts and _same_unit(header["recorded_unit"], found.unit):
             point = restore_checkpoint(facts, len(bench.channels), clock)
-            box = point.last.box
+            box, found.pause = point.last.box, None
             found.cursor = Cursor(box.boot_id, box.sequence) if box else None
             if found.run is None and _is_unchanged(header, bench):
                 found.run = Unfinished(header["run_id"], facts, point)

@@ -24,7 +24,7 @@ from daq.store.spool_header import header_facts
 if TYPE_CHECKING:
     import numpy as np
 
-_CURSOR_EVERY_S = 60.0
+_CURSOR_EVERY_S, _PAUSE_EVERY_S = 60.0, 10.0
 # The unit's age runs on through a gap up to this long.
 _COUNTED_GAP_S = 10.0
 _RECENT_EVENTS = 200
@@ -135,7 +135,7 @@ class RunKeeper:
             # The last record marks how far the dropped ones reach, so that they get their flags.
             self._outbox.add_row(part, run.records - 1, run.last_packed, vital=True)
         part.records = records
-        part.facts.update(end_reason=reason, cursor=self.recorder.cursor())
+        part.facts.update(end_reason=reason, cursor=self.recorder.cursor(), pause=self._pause())
         self._run = None
         self._notify(
             "end",
@@ -185,12 +185,13 @@ class RunKeeper:
         if self._outbox.has_news(self.run_id) and (point := self.recorder.checkpoint()):
             self._part().facts["checkpoint"] = checkpoint_fact(point, self._clock)
             self._part().facts["stood_in_s"] = point.stood_in_s
-        cursor = None if self._run else self.recorder.cursor()
+        cursor, pause = (None, None) if self._run else (self.recorder.cursor(), self._pause())
         # An older cursor only reads idle records again, so it is seldom worth a write.
-        period = time.monotonic() // _CURSOR_EVERY_S if cursor else None
+        every_s = _PAUSE_EVERY_S if pause else _CURSOR_EVERY_S
+        period = (every_s, time.monotonic() // every_s) if cursor or pause else None
         summary = (self.unit, self.last_run_id, cursor and cursor.boot_id, period)
         is_new, self._saved_cursor = summary != self._saved_cursor, summary
-        saved = {"unit": self.unit, "after": self.last_run_id, "cursor": cursor}
+        saved = {"unit": self.unit, "after": self.last_run_id, "cursor": cursor, "pause": pause}
         return self._outbox.take_parts(), saved if is_new else None
 
     def status(self) -> RunStatus | None:
@@ -203,6 +204,10 @@ class RunKeeper:
             records=run.records,
             manual=self.recorder.manual,
         )
+
+    def _pause(self) -> list[Any] | None:
+        point = self.recorder.pause()
+        return checkpoint_fact(point, self._clock) if point else None
 
     def _part(self) -> RunPart:
         assert self._run

@@ -112,6 +112,8 @@ class Sampler:
                 record = record._replace(values=values, flags=flags)
             if source.absent_names != self.runs.absent:
                 self.runs.set_absent(source.absent_names)
+                lost = self.bench.lack_text(source.absent_names)
+                self.set_alarm("absent", lost and f"the box lacks a channel, so {lost}")
             self.assembly.latched(record)
             if backfilled:
                 self.supervisor.observe_backfill(

@@ -25,11 +25,10 @@ class Cursor(NamedTuple):
     sequence: int
 
 
-class Latched(NamedTuple):
-    """One whole record, as our box latched it on its own clock.
+class BoxStamp(NamedTuple):
+    """What our box says of a record. `period_s` is its nominal time between records.
 
-    Within a boot, `sequence` and `box_time_s` only rise: the source unwraps them. `time_s` is the
-    box time fitted to the host's clock, and `period_s` the box's nominal time between records.
+    Within a boot, `sequence` and `box_time_s` only rise: the source unwraps them.
     """
 
     boot_id: int
@@ -38,6 +37,12 @@ class Latched(NamedTuple):
     origin: Origin
     box_time_s: float
     period_s: float
+
+
+class Latched(NamedTuple):
+    """One whole record, as our box latched it. `time_s` is the box's time on the host's clock."""
+
+    stamp: BoxStamp
     time_s: float
     values: Sequence[float]
     flags: bytes | None
@@ -144,7 +149,10 @@ class Output(ABC):
     tripped = ""
 
     def open(self) -> None:  # noqa: B027 (an output on a source's bus has nothing of its own)
-        """Start with the throttle safe, but leave alone a unit that somebody else is running."""
+        """Start with the throttle safe, but leave alone a unit that somebody else is running.
+
+        After a `DeviceError` it is tried again. Until then, a demand for throttle trips it.
+        """
 
     @abstractmethod
     def demand(self, demand: Demand) -> None:

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,7 +37,8 @@ class Host:
         self.on_reading()
 
     def latched(self, names, record, *, backfilled=False):
-        self.records.append(record._replace(values=dict(zip(names, record.values, strict=True))))
+        values = dict(zip(names, record.values, strict=True))
+        self.records.append(SimpleNamespace(**record.stamp._asdict(), values=values))
 
     def event(self, type, text, *, alarm=False):
         self.events.append(type)

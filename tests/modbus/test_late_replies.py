@@ -20,9 +20,9 @@ WRITES += [write_registers(1, 5, bytes([0, value])) for value in (0, 1)]
 class OrderlyDevice(Port):
     """Answers in order. A fate is what becomes of a request, and how many replies then come."""
 
-    is_open = True
-
     def __init__(self, fates, refuses_probes):
+        super().__init__()
+        self.is_open = True
         self.fates, self.refuses_probes = deque(fates), refuses_probes
         self.queue, self.arrived = deque(), deque()
         self.sent, self.outputs = 0, {}
@@ -53,7 +53,7 @@ class OrderlyDevice(Port):
             data_size = request.reply_size - len(request.reply_head)
             self.arrived.append(request.reply_head + number.to_bytes(300)[300 - data_size :])
 
-    def receive(self, deadline_s):
+    def receive(self, due_s, deadline_s):
         return [self.arrived.popleft()] if self.arrived else []
 
 

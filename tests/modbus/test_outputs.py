@@ -1,4 +1,5 @@
 import struct
+import time
 
 import pytest
 
@@ -115,3 +116,31 @@ def test_an_echo_does_not_confirm_a_cut_on_a_port_that_came_late(wire, device_ta
         host.bus.attend()
     host.until(lambda: cut.cut_confirmed or cut.failures > 6)
     assert not cut.cut_confirmed
+
+
+@pytest.mark.parametrize("cut_id", [1, 2])
+def test_a_cut_does_not_wait_for_a_slow_reply(wire, device, device_table, make_host, cut_id):
+    wire.devices[2] = device
+    host = make_host(device_table(RPM, timeout_s=10) + CUT.format(cut_id))
+    host.read()
+
+    def cut_and_hold_back_the_reply(*read):
+        device.before_read = lambda *read: None
+        wire.link.write = lambda data: None
+        host.demand(Demand(cut=True))
+
+    send, device.before_read = wire.link.write, cut_and_hold_back_the_reply
+    waits = []
+    receive = host.bus.line.port.receive
+
+    def watched_receive(due_s, deadline_s):
+        replies = receive(due_s, deadline_s)
+        waits.append(time.monotonic() < deadline_s)
+        wire.link.write = send
+        return replies
+
+    host.bus.line.port.receive = watched_receive
+    host.until(lambda: host.outputs[0].cut_confirmed)
+    assert device.tables["coil"][3] == 1
+    assert waits[0], "the read was waited for until its timeout"
+    assert host.read() == {"rpm": 0}

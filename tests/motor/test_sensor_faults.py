@@ -59,11 +59,17 @@ def test_a_loose_encoder_wire_gives_no_wrong_value(make_bench, seconds):
         assert not np.isnan(values[name][-1])
 
 
-@pytest.mark.parametrize(("pulses", "seconds"), [(1, 0.012), (2, 0.006), (2, 0.02), (20, 0.004)])
+@pytest.mark.parametrize(
+    ("rpm", "pulses", "seconds"),
+    [
+        *[(5200, 1, 0.012), (5200, 2, 0.006), (5200, 2, 0.02), (5200, 20, 0.004)],
+        *[(850, 1, 0.071), (600, 2, 0.051), (300, 2, 0.101), (300, 20, 0.03)],
+    ],
+)
 @pytest.mark.parametrize("after_s", [0.003, 0.027, 0.04])
-def test_a_dropout_within_one_record_gives_no_wrong_value(make_bench, pulses, seconds, after_s):
+def test_a_brief_dropout_gives_no_wrong_value(make_bench, rpm, pulses, seconds, after_s):
     tables = {"encoder": {"gpio": 17, "pulses_per_rev": pulses}, "power": None}
-    bench = make_bench(tables=tables, pulses_per_rev=pulses)
+    bench = make_bench({"rpm": rpm}, tables, pulses_per_rev=pulses)
     line, lost = bench.rig.encoder, []
     read, from_ns = line.read, 1e9 * (round(bench.backend.now(), 1) + 0.1 + after_s)
 
@@ -73,9 +79,10 @@ def test_a_dropout_within_one_record_gives_no_wrong_value(make_bench, pulses, se
         return [(ns, n - sum(at < ns for at in lost)) for ns, n in edges if ns not in lost]
 
     line.read = read_with_dropout
-    values = bench.run(1).values
+    values = bench.run(1.3).values
     assert lost
-    for name, true, share in (("rpm", 5200, 0.001), ("vibration_1x", 0.3, 0.03)):
+    assert bench.sources[0].link.faults == {"dropout": 1}
+    for name, true, share in (("rpm", rpm, 0.001), ("vibration_1x", 0.3, 0.03)):
         assert_allclose(values[name][~np.isnan(values[name])], true, rtol=share)
         assert not np.isnan(values[name][-1])
 
@@ -89,6 +96,18 @@ def test_hard_braking_is_no_dropout(make_bench, pulses, time_constant_s):
         pulses_per_rev=pulses,
     )
     assert flagged(bench.run(2)) == set()
+
+
+@pytest.mark.parametrize("pulses", [1, 2, 20])
+@pytest.mark.parametrize("final_rpm", [0, 300])
+def test_hard_braking_from_a_low_speed_raises_no_alarm(make_bench, pulses, final_rpm):
+    bench = make_bench(
+        lambda time_s: MotorState(final_rpm + 500 * np.exp(-max(time_s - 1, 0) / 0.1)),
+        {"encoder": {"gpio": 17, "pulses_per_rev": pulses}, "imu": None, "power": None},
+        pulses_per_rev=pulses,
+    )
+    assert bench.run(2).values["rpm"][-1] == pytest.approx(final_rpm, rel=0.01)
+    assert bench.events == []
 
 
 def test_a_jammed_rotor_reads_zero(make_bench):

@@ -4,11 +4,11 @@ import pytest
 
 from daq.recorder.box_timeline import BoxTimeline
 from daq.recorder.rows import Row
-from daq.sources.base import Latched
+from daq.sources.base import BoxStamp, Latched
 
 
 def latched(sequence, host_s, boot=1):
-    return Latched(boot, sequence, 1, "recorded", float(sequence), 1.0, host_s, [sequence], None)
+    return Latched(BoxStamp(boot, sequence, 1, "recorded", sequence, 1.0), host_s, [sequence], None)
 
 
 def host_rows(first_s, last_s):
@@ -49,7 +49,8 @@ def test_other_devices_go_on_being_recorded_while_the_box_is_silent():
 
 
 def at_period(sequence, box_s, period_s, boot, booted_s=0):
-    return Latched(boot, sequence, 1, "recorded", box_s, period_s, booted_s + box_s, [1.0], None)
+    stamp = BoxStamp(boot, sequence, 1, "recorded", box_s, period_s)
+    return Latched(stamp, booted_s + box_s, [1.0], None)
 
 
 @pytest.mark.parametrize("restart_at", [None, 1, 2, 3])

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daq.recorder.rows import BoxStamp, Row
+from daq.recorder.rows import Row
 from daq.recorder.runs import Recorder
 from daq.recorder.trigger import Trigger
+from daq.sources.base import BoxStamp
 
 TRIGGER = Trigger("rpm", start_above=800, stop_below=300, stop_after_s=3, pre_trigger_s=2)
 # One character a second: at rest, between the thresholds, running, and no reading.
@@ -182,8 +183,8 @@ def test_a_rebooted_box_does_not_vouch_for_a_run_by_its_own_invalid_records():
     assert (runs.seconds, runs.reasons) == ([[0, 1, 2, 10, 11]], ["interrupted"])
 
 
-@pytest.mark.parametrize(("back_s", "stored"), [(10, range(10, 300)), (200, [])])
-def test_after_a_short_restart_other_devices_are_stored_while_the_box_is_silent(back_s, stored):
+@pytest.mark.parametrize(("back_s", "stored"), [(10, range(10, 300)), (200, range(200, 300))])
+def test_after_a_restart_other_devices_are_stored_while_the_box_is_silent(back_s, stored):
     recorder, runs = make_recorder()
     feed(recorder, "RRR", boot=1)
     recorder, _ = restart(recorder, runs)
@@ -222,3 +223,39 @@ def test_a_restart_long_after_the_box_went_silent_still_stores_the_other_devices
             recorder, _ = restart(recorder, runs)
         recorder.add_stand_in(Row(second, second, second, [math.nan, second], b"\1\0"))
     assert runs.seconds == [[*range(300), *range(310, 320)]]
+
+
+@pytest.mark.parametrize(
+    ("back_s", "after", "seconds"),
+    [
+        (1000, "??????RR", [[0, 1, 2, 1003, 1004, 1005], [1006, 1007]]),
+        (1000, "??RR", [[0, 1, 2], [1002, 1003]]),
+        (10**7, "??????RR", [[0, 1, 2], [10**7 + 6, 10**7 + 7]]),
+    ],
+    ids=["rpm is lost", "rpm is only waking", "months of gap"],
+)
+def test_after_a_long_time_down_other_channels_are_stored_while_rpm_is_lost(back_s, after, seconds):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR")
+    recorder, origin = restart(recorder, runs)
+    feed(recorder, after, back_s, origin)
+    assert (runs.seconds, runs.reasons) == (seconds, ["interrupted"])
+
+
+@pytest.mark.parametrize(
+    ("boot", "back_s", "starts", "first_recorded"),
+    [(None, 10, 0, 16), (None, 500, 0, 500), (1, 5000, 0, 5006), (1, 10, 1, 10)],
+)
+def test_a_stop_by_hand_outlasts_a_restart_unless_the_unit_may_have_been_started_again(
+    boot, back_s, starts, first_recorded
+):
+    recorder, runs = make_recorder()
+    feed(recorder, "RRR", boot=boot)
+    recorder.stop_by_hand()
+    feed(recorder, "R", 3, boot=boot)
+    for _ in range(2):
+        kept = recorder.cursor(), recorder.pause()
+        recorder, _ = make_recorder(runs)
+        recorder.go_on_from(*kept)
+    feed(recorder, "RR....R", back_s, boot=boot, starts=starts)
+    assert runs.seconds[1][0] == first_recorded

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from daq.safety.commands import run_command
+from daq.safety.commands import prepared, run_command
 from daq.safety.profile_file import read_profile
 from daq.safety.rules import Limit, Rules
 from daq.safety.supervisor import Supervisor
@@ -52,7 +52,7 @@ class Rig:
         return throttles
 
     def send(self, verb, **arguments):
-        return run_command(self.supervisor, self.now_s, self.unit, verb, arguments)
+        return run_command(self.supervisor, self.now_s, self.unit, verb, prepared(verb, arguments))
 
     def texts(self, kind):
         return [text for _, type_, text in self.events if type_ == kind]

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from daq.errors import InputError, RefusedError
 from daq.safety.calibration import Point, two_point_line
+from daq.safety.commands import prepared, run_command
 from daq.safety.profile import Block
 from daq.safety.profile_file import plan_profile
 
@@ -192,3 +193,11 @@ def test_two_points_give_the_line_through_them_unless_noise_hides_it():
         two_point_line(empty, Point(5, [0.31, 0.33]))
     with pytest.raises(InputError, match="different"):
         two_point_line(empty, Point(0, [2.79, 2.81]))
+
+
+def test_a_profile_is_built_before_the_supervisor_is_held_up(make_rig, profile):
+    plain, supervisor = profile("step = [{throttle = 30, hold_s = 1}]"), make_rig().supervisor
+    arguments = prepared("profile", {"name": "p", "profile": plain})
+    plain.clear()
+    run_command(supervisor, 0.05, "M1", "profile", arguments)
+    assert supervisor.status()["profile"]["step"] == "step 1 (30%, hold 1 s)"

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import serial
 
 from daq.sim.box.plain import PlainDevice, serving
 from daq.sim.box.wire import Wire
+from daq.sim.sensors.pwm_model import make_pwm_chip
 from daq.store.store import Store
 from tools.benchmarks import crashes, engine_stops, outages
 from tools.benchmarks.audit import CyclingDevice, audit_box, audit_plain
@@ -229,3 +231,57 @@ def test_a_box_that_is_missing_at_a_restart_completes_the_others_records(
     [(_, records)] = daemon.runs()
     assert not records.flags("rpm").any()
     assert set(records.values["thrust"][: len(alone.time)][alone.values["thrust"] == 7]) == {7}
+
+
+def test_a_restart_after_record_stop_opens_no_second_run(daemon, box):
+    record_some(daemon, box)
+    daemon.client.request("record", start=False)
+    wait_for(lambda: "sealed:" in daemon.output)
+    daemon.end(signal.SIGKILL)
+    daemon.start()
+    box.stop()
+    enough = len(box.records) + 10
+    wait_for(lambda: len(box.records) > enough)
+    box.start(40)
+    daemon.await_records(8)
+    daemon.end()
+    assert [run.header.end_reason for run, _ in daemon.runs()] == ["manual", "shutdown"]
+
+
+def test_a_port_that_is_busy_at_a_restart_is_taken_once_it_is_free(daemon, box):
+    record_some(daemon, box)
+    daemon.end(signal.SIGHUP)
+    with serial.Serial(box.port, exclusive=True):
+        daemon.launch()
+        wait_for(lambda: "in use by another program" in daemon.output)
+    assert finish(daemon, box).is_clean
+
+
+def test_a_limit_on_a_channel_that_the_box_lacks_is_an_alarm(daemon, box):
+    more = 'only = ["rpm", "voltage"]\n[[limit]]\nchannel = "voltage"\ncut_below = 20\n'
+    daemon.bench.write_text(daemon.bench.read_text() + more)
+    daemon.start()
+    [alarm] = wait_for(lambda: daemon.client.status()["alarms"])
+    assert "the limit on voltage guards nothing" in alarm
+
+
+def test_an_esc_that_fails_at_a_restart_refuses_the_throttle_until_it_is_back(daemon, tmp_path):
+    chip = tmp_path / "pwmchip0"
+    pulse = make_pwm_chip(chip, 0) / "duty_cycle"
+    (tmp_path / "rpm").write_text("0")
+    daemon.bench.write_text(f"""
+        bench = {{kind = "motor"}}
+        sysfs = [{{name = "rpm", path = "{tmp_path / "rpm"}"}}]
+        esc = {{pwm_chip = "{chip}"}}
+    """)
+    daemon.start("--unit", "M1")
+    daemon.end(signal.SIGHUP)
+    chip.rename(tmp_path / "aside")
+    assert "does not exist" in daemon.start()["alarms"][0]
+    daemon.client.request("throttle", percent=4)
+    assert "ESC" in wait_for(lambda: daemon.client.status()["safety"]["cut"])
+    (tmp_path / "aside").rename(chip)
+    wait_for(lambda: daemon.client.status()["cut_confirmed"])
+    daemon.client.request("reset")
+    daemon.client.request("throttle", percent=4)
+    wait_for(lambda: pulse.read_text() == "1040000\n")

@@ -15,7 +15,7 @@ from daq.cli.backends import bench_hardware
 from daq.cli.serving import print_entries
 from daq.service.daemon import Daemon
 from daq.service.wall_clock import WallClock
-from daq.sources.base import Cursor, Hardware, Latched, Sink, Source
+from daq.sources.base import BoxStamp, Cursor, Hardware, Latched, Sink, Source
 
 _FLOOD_HZ, _POLL_HZ = 5000, 100
 
@@ -38,8 +38,8 @@ class Flood(Source):
             noise = round(2**18 * math.sin(number)) / 2**10
             level = 4000 + noise if number < self._records - 6 else 0.0
             values = [level * (1 + column % 2) for column in range(len(self.channels))]
-            record = Latched(1, number, 1, "simulated", number, 1.0, due_s, values, None)
-            self._sink.latched(self.latched_names, record)
+            stamp = BoxStamp(1, number, 1, "simulated", number, 1.0)
+            self._sink.latched(self.latched_names, Latched(stamp, due_s, values, None))
         self._sink.live(self.latched_names, values)
         self._sent = number + 1
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from daq.channels import Quality
-from daq.sources.base import Cursor, Latched, Names, Sink
+from daq.sources.base import BoxStamp, Cursor, Latched, Names, Sink
 from daq.sources.modbus.box_client import BoxClient
 from daq.sources.modbus.box_clock import ClockFit
 from daq.sources.modbus.faults import LineError
@@ -179,19 +179,16 @@ class BoxStation(Station):
             return  # it is from before the launch, and would give a run the box's old rate
         box_time_s = record.time_us / 1e6
         time_s = self._clock.to_host(box_time_s)
-        latched = Latched(
+        stamp = BoxStamp(
             self._boot_id or 0,
             sequence,
             record.start_counter,
             ORIGINS[record.origin],
             box_time_s,
             record.period_us / 1e6,
-            time_s,
-            values,
-            flags,
         )
         is_old = self._heard_s - time_s > _BACKFILLED_AFTER_S
-        self._sink.latched(self.names, latched, backfilled=is_old)
+        self._sink.latched(self.names, Latched(stamp, time_s, values, flags), backfilled=is_old)
 
     def _is_stale(self, record: Record) -> bool:
         """A box whose measuring has hung may still answer, with the same values for ever."""

@@ -35,7 +35,7 @@ class Bus(Source):
             self.latched_names, self._box.on_absent = self._box.names, self._set_absent
         self._retry_s = dict.fromkeys(stations, 0.0)
         self._is_called = False
-        line.before_read = self._attend_if_called
+        line.before_read, line.port.cut_waits = self._attend_if_called, self._cut_waits
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
         self._sink = sink
@@ -85,14 +85,18 @@ class Bus(Source):
         if self._is_called:
             self.attend()
 
+    def _cut_waits(self) -> bool:
+        return not self.line.is_cutting and any(output.has_new_cut for output in self._outputs)
+
     def _step(self, output: LineOutput) -> bool:
         peer = output.station.peer
         patience_s = peer.patience_s
         peer.patience_s = _LEAST_PATIENCE_S if self._is_in_the_way(output.station) else math.inf
+        self.line.is_cutting = output.has_new_cut
         try:
             return output.step()
         finally:
-            peer.patience_s = patience_s
+            peer.patience_s, self.line.is_cutting = patience_s, False
 
     def _take_turn(self, station: Station, due_s: float, next_due_s: float) -> None:
         """A silent device gets only the time that the others leave. A late reply revives it."""

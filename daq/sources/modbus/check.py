@@ -159,10 +159,7 @@ def _value_findings(bench: "Bench", station: Station, readings: _Readings) -> It
             remedy = "Check its address, and try another order: ABCD, CDAB, BADC or DCBA."
             yield Finding("warn", name, f"{value:.7g} {units[name]} is not likely", remedy)
     if absent:
-        needed = {limit.channel for limit in bench.limit} | {
-            bench.trigger and bench.trigger.channel
-        }
-        remedy = "A limit or the trigger needs it." if needed & set(absent) else ""
+        remedy = "A limit or the trigger needs it." if bench.lack_text(absent) else ""
         text = f"the box does not measure {', '.join(absent)}"
         yield Finding("warn" if remedy else "ok", station.link.name, text, remedy)
 

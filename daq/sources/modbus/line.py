@@ -38,6 +38,8 @@ class Line:
         )
         self.peers = {device.device_id: Peer(self, device) for device in devices}
         self.before_read: Callable[[], None] = lambda: None
+        # Set while a cut is sent for the first time.
+        self.is_cutting = False
         self._reopen_s = 0.0
         self._why_closed = ""
 
@@ -167,20 +169,26 @@ class Peer:
             port.send(request)
             self._owes_greeting = False
             sent_s = time.monotonic()
-            deadline_s = sent_s + port.wire_s(request) + min(self.device.timeout_s, self.patience_s)
-            replies = port.receive(deadline_s)
+            due_s = sent_s + port.wire_s(request)
+            deadline_s = due_s + min(self.device.timeout_s, self.patience_s)
+            replies = port.receive(due_s, deadline_s)
             if len(replies) == 1 and not self.unanswered and request.is_served_by(replies[0]):
                 self.silences = 0
                 return replies[0]
             self.unanswered.add(request, sent_s)
-            return self._sort_out(request, answers, replies, deadline_s)
+            return self._sort_out(request, answers, replies, due_s, deadline_s)
         except OSError as error:
             port.close()
             self.unanswered.add(request, time.monotonic())
             raise LineError("unplugged", f"connection lost: {error.strerror or error}") from error
 
     def _sort_out(
-        self, request: Request, answers: _Answers, replies: Sequence[bytes], deadline_s: float
+        self,
+        request: Request,
+        answers: _Answers,
+        replies: Sequence[bytes],
+        due_s: float,
+        deadline_s: float,
     ) -> bytes:
         """Go through what comes, which may be late, refused or another device's."""
         failure = None
@@ -197,12 +205,13 @@ class Peer:
                     raise LineError("exception", code=reply[2])
                 elif not causes or request in causes:
                     failure = LineError("wrong_reply")
-                    if request.is_write:
-                        deadline_s = min(deadline_s, time.monotonic() + _SECOND_REPLY_S)
             if answer:
                 return answer
-            replies = self._port.receive(deadline_s) if time.monotonic() < deadline_s else ()
+            # A cut that did not wait may have met that reply on the wire, or a device still busy.
+            if self._line.is_cutting or (failure and request.is_write):
+                deadline_s = min(deadline_s, time.monotonic() + _SECOND_REPLY_S)
+            replies = self._port.receive(due_s, deadline_s) if time.monotonic() < deadline_s else ()
         if failure or self._port.garbled:
             raise failure or LineError("bad_crc")
-        self.silences += 1
+        self.silences += not self._port.cut_waits()  # it was not given its time
         raise LineError("silence")

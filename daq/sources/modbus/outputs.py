@@ -28,6 +28,8 @@ class LineOutput(Output):
         self.station = station
         self.call: Callable[[], None] = lambda: None
         self.failures = 0
+        # From the demand of a cut until the first try to send it.
+        self.has_new_cut = False
         self._demand = Demand()
         self._demanded_s = self._retry_s = self._next_throttle_s = 0.0
         self._is_fresh = False
@@ -41,6 +43,8 @@ class LineOutput(Output):
         # Only now, or the bus's thread could take a cut that is about to begin for one that ended.
         if demand.cut:
             self._needs_reset = True
+            if not before.cut:
+                self.has_new_cut = True
         elif before.cut:
             self._has_tripped = False
         if demand != before or demand.throttle_percent is not None:
@@ -53,6 +57,7 @@ class LineOutput(Output):
 
     def step(self) -> bool:
         """Send the one frame that matters most, and say whether there was any to send."""
+        self.has_new_cut = False
         if self.failures and time.monotonic() < self._retry_s:
             return False
         try:

@@ -32,6 +32,7 @@ class SerialPort(Port):
     def __init__(
         self, path: str, baudrate: int, parity: str, stopbits: int, device_ids: Collection[int]
     ) -> None:
+        super().__init__()
         self._serial = serial.Serial(None, baudrate, parity=parity, stopbits=stopbits)
         # The lock is taken before any setting is touched, so a refused program does no harm.
         self._serial.port, self._serial.exclusive = path, True
@@ -39,7 +40,6 @@ class SerialPort(Port):
         self._character_s = rtu.character_s(baudrate, parity, stopbits)
         self._gap_s = rtu.frame_gap_s(baudrate, parity, stopbits)
         self._descriptor = -1
-        self._poller = select.poll()
         self._heard_s = 0.0
         self._received = self._echo = self._head = b""
         self._size = 0
@@ -107,8 +107,8 @@ class SerialPort(Port):
             # Nobody reads the far end. Old commands must not be waiting when somebody does.
             self._serial.reset_output_buffer()
 
-    def receive(self, deadline_s: float) -> Sequence[bytes]:
-        while self._poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
+    def receive(self, due_s: float, deadline_s: float) -> Sequence[bytes]:
+        while self._await_bytes(due_s, deadline_s):
             self._read()
             if replies := self._take_replies():
                 return replies

@@ -18,8 +18,8 @@ _SILENCE_S = 3.0
 
 class TcpPort(Port):
     def __init__(self, host: str, port: int) -> None:
+        super().__init__()
         self._address = (host, port)
-        self._poller = select.poll()
         self._transaction = 0
         self._received = b""
         self._waiting_since_s: float | None = None
@@ -53,8 +53,8 @@ class TcpPort(Port):
             self._waiting_since_s = time.monotonic()
         self._socket.sendall(frame)
 
-    def receive(self, deadline_s: float) -> Sequence[bytes]:
-        while self._poller.poll(max(deadline_s - time.monotonic(), 0) * 1000):
+    def receive(self, due_s: float, deadline_s: float) -> Sequence[bytes]:
+        while self._await_bytes(due_s, deadline_s):
             chunk = self._socket.recv(4096)
             if not chunk:
                 raise OSError(errno.ECONNRESET, "the device closed the connection")

@@ -75,6 +75,8 @@ class Encoder(Sensor):
         rpm, silent_s = self._shaft.last_speed(at_s, max(span_s, _SHORTEST_SPAN_S))
         if at_s < self._listening_since_s + (2 * _SHORTEST_SPAN_S if rpm else STOPPED_AFTER_S):
             return Quality.MISSED
+        if self._shaft.is_in_doubt(at_s):
+            return Quality.MISSED
         if not rpm:
             return 0.0
         turns_missed = silent_s * rpm / 60
@@ -114,15 +116,16 @@ class Encoder(Sensor):
             self._fail("GPIO error", f"{error.strerror}. Check the GPIO chip.")
             self._release()
             return
-        if edges and self._cut_off:
+        if not edges:
+            return
+        if self._cut_off:
             self._start_afresh(edges[0][0] / 1e9)
         self._shaft.add(edges)
-        if self._raw and edges:
+        if self._raw:
             self._keep_raw(
                 time=np.array(self._shaft.times_s[-len(edges) :]),
                 number=np.array(self._shaft.numbers[-len(edges) :]),
             )
-        if since_hole := self._shaft.edges_since_hole(len(edges)):
+        if whole_s := self._shaft.forget_before_hole(len(edges)):
             self._fail("dropout", "it lost edges. Check its wire and its marks.")
-            self._start_afresh(edges[-since_hole][0] / 1e9)
-            self._shaft.add(edges[-since_hole:])
+            self._listening_since_s = whole_s

@@ -101,14 +101,21 @@ class Esc(Output):
         self._told_s = 0.0
 
     def open(self) -> None:
-        self._held = self._pin.take()
-        self._start_guardian()
+        held = self._pin.take()
+        try:
+            self._start_guardian()
+        except OSError as error:
+            held.close()
+            raise DeviceError(f"The ESC's guardian cannot be started: {error.strerror}.") from error
+        self._held = held
 
     def demand(self, demand: Demand) -> None:
         percent = 0.0 if demand.cut else min(100.0, max(0.0, demand.throttle_percent or 0.0))
         pulse_ns = self._pin.idle_ns + round(self._span_ns * percent / 100)
         with self._lock:
             if self._held is None:
+                if demand.throttle_percent is not None:
+                    self.tripped = "the ESC could not be set up"
                 return
             # A lost guardian is replaced only from idle, so the motor does not come back by itself.
             if self._was_idle and self._guardian and self._guardian.poll() is not None:

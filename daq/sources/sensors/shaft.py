@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,8 +27,6 @@ class Shaft:
         self.numbers: list[int] = []
 
     def add(self, edges: list[tuple[int, int]]) -> None:
-        if not edges:
-            return
         stale = min(bisect_left(self.times_s, edges[0][0] / 1e9 - _KEPT_S), len(self.times_s) - 1)
         del self.times_s[:stale], self.numbers[:stale]
         before = self.numbers[-1] if self.numbers else 0
@@ -35,21 +34,47 @@ class Shaft:
         # The kernel numbers dropped edges too, so this survives a full queue.
         self.numbers += [before + (number - before) % _SEQUENCE_WRAP for _, number in edges]
 
-    def edges_since_hole(self, newest: int) -> int:
-        """How many of the `newest` edges follow a dropout of the signal, or 0 if there was none.
+    def forget_before_hole(self, newest: int) -> float | None:
+        """After a dropout among the `newest` edges: when the first whole turn since then ends.
 
-        The kernel cannot number an edge that never reached it, so only the timing shows it.
+        The kernel cannot number an edge that never reached it, so only the timing shows it. A slow
+        shaft can really brake that abruptly, but not be back at its speed by the edge after.
         """
-        times_s, pulses, count = self.times_s, self._pulses_per_rev, len(self.times_s)
-        for at in range(count - 1, max(count - newest, pulses + 1) - 1, -1):
-            if (
-                self._is_stretched(at, _HOLE_STRETCH)
-                and not self._is_stretched(at - 1, _BRAKING_STRETCH)
-                and self.numbers[at] - self.numbers[at - pulses - 1] == pulses + 1
-                and times_s[at - 1] - times_s[at - pulses - 1] < 60 / ABRUPT_ABOVE_RPM
+        times_s, count = self.times_s, len(self.times_s)
+        for at in range(count - 1, count - newest - 2, -1):
+            if self._is_break(at) and (
+                self._turn_before_s(at) < 60 / ABRUPT_ABOVE_RPM
+                or (at + 1 < count and times_s[at + 1] < self._recovery_s(at))
             ):
-                return count - at
-        return 0
+                whole_s = times_s[at] + self._turn_before_s(at)
+                del times_s[:at], self.numbers[:at]
+                return whole_s
+        return None
+
+    def is_in_doubt(self, at_s: float) -> bool:
+        """Whether only the next edge can tell if the last one came after a dropout."""
+        last = len(self.times_s) - 1
+        return self._is_break(last) and at_s < self._recovery_s(last)
+
+    def _is_break(self, at: int) -> bool:
+        """Whether an edge came far too late for a shaft that had been turning steadily."""
+        pulses = self._pulses_per_rev
+        return (
+            at > pulses
+            and self._is_stretched(at, _HOLE_STRETCH)
+            and not self._is_stretched(at - 1, _BRAKING_STRETCH)
+            and self.numbers[at] - self.numbers[at - pulses - 1] == pulses + 1
+            and self._turn_before_s(at) < STOPPED_AFTER_S
+        )
+
+    def _turn_before_s(self, at: int) -> float:
+        return self.times_s[at - 1] - self.times_s[at - self._pulses_per_rev - 1]
+
+    def _recovery_s(self, at: int) -> float:
+        """The time by which a shaft that has kept its speed gives the edge after a break."""
+        turn_s = self.times_s[at - self._pulses_per_rev - 1 : at]
+        longest_s = max(later - earlier for earlier, later in pairwise(turn_s))
+        return self.times_s[at] + _BRAKING_STRETCH * longest_s + _LATE_STAMP_S
 
     def _is_stretched(self, at: int, factor: float) -> bool:
         """Compares the interval before an edge with that between the same marks a turn earlier."""
