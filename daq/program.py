@@ -81,9 +81,10 @@ class Program(click.Group):
                 raise
             if extra == "predict" and ctx.invoked_subcommand in self._training:
                 extra = "train"
+            # pip takes the extra from the installed copy, wherever that came from.
             raise click.ClickException(
-                f"This command needs {error.name}. "
-                f"In the Propbench folder, run: pip install '.[{extra}]'"
+                f"This command needs {error.name}. Install it with:\n"
+                f'{sys.executable} -m pip install "propbench[{extra}]"'
             ) from error
         except BrokenPipeError:
             raise  # click ends quietly when a pager closes

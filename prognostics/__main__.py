@@ -1,4 +1,9 @@
-from prognostics.cli import main
+from daq.launch import launch
+
+
+def main() -> None:
+    launch("prognostics.cli")
+
 
 if __name__ == "__main__":
     main()

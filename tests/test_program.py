@@ -1,4 +1,5 @@
 import signal
+import subprocess
 import sys
 import weakref
 
@@ -24,7 +25,7 @@ def test_the_base_install_names_the_extra_that_is_enough(name, extra, monkeypatc
     def import_joblib():
         raise ModuleNotFoundError(name="joblib")
 
-    assert f"'.[{extra}]'" in run_as(prognostics, name, import_joblib, monkeypatch).stderr
+    assert f'"propbench[{extra}]"' in run_as(prognostics, name, import_joblib, monkeypatch).stderr
 
 
 def test_ctrl_c_inside_a_finalizer_still_ends_the_command(monkeypatch):
@@ -35,3 +36,11 @@ def test_ctrl_c_inside_a_finalizer_still_ends_the_command(monkeypatch):
     done = run_as(daq, "import", work, monkeypatch)
     assert (done.exit_code, done.output.strip()) == (1, "Aborted!")
     assert sys.getprofile() is None
+
+
+@pytest.mark.parametrize("program", ["daq", "prognostics"])
+def test_ctrl_c_while_the_program_loads_shows_no_traceback(program, tmp_path):
+    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    command = [sys.executable, "-m", program, "--help"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "Aborted!\n")
