@@ -32,7 +32,11 @@ def open_file(path: Path) -> Iterator[Any]:
     """
     with path.open("rb", buffering=0) as raw:
         if os.fstat(raw.fileno()).st_size <= _READ_WHOLE_BYTES:  # one read in place of a hundred
-            yield h5f.open_file_image(raw.read())
+            try:
+                image = h5f.open_file_image(raw.read())
+            except ValueError as error:  # this call loses HDF5's reason
+                raise OSError("it is cut short, or is not HDF5") from error
+            yield image
         else:
             with h5py.File(raw, "r", rdcc_nbytes=0) as file:
                 yield file.id

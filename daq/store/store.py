@@ -6,10 +6,9 @@ The readers of records are imported when first needed, so that a listing loads n
 import contextlib
 import functools
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from daq.errors import InputError, StoreError
 from daq.store import spool
@@ -23,6 +22,19 @@ from daq.store.unit_ids import close_ids, is_unit_id
 
 if TYPE_CHECKING:
     from daq.store.records import Records
+
+Read = TypeVar("Read")
+
+
+class Reader(Protocol):
+    """What the modules that read a sealed run and a spool have in common."""
+
+    def read_header(self, path: Path) -> StoredRun: ...
+    def read_events(self, path: Path) -> list[Event]: ...
+    def read_raw(self, path: Path) -> dict[str, Any]: ...
+    def read_records(
+        self, path: Path, channels: Collection[str] | None, rows: slice, quality: bool
+    ) -> "Records": ...
 
 
 class Store:
@@ -128,22 +140,21 @@ class Store:
         *,
         quality: bool = True,
     ) -> "Records":
-        records: Records = self._read("read_records", run, channels, rows, quality)
-        return records
+        return self._read(run, lambda at: reader_of(at).read_records(at, channels, rows, quality))
 
     def events(self, run: StoredRun) -> list[Event]:
-        return list(self._read("read_events", run))
+        return self._read(run, lambda path: reader_of(path).read_events(path))
 
     def raw(self, run: StoredRun) -> dict[str, Any]:
         """Each stream of fast samples that the bench kept, as an array with named fields."""
-        return dict(self._read("read_raw", run))
+        return self._read(run, lambda path: reader_of(path).read_raw(path))
 
-    def _read(self, function: str, run: StoredRun, *arguments: object) -> Any:
+    def _read(self, run: StoredRun, read: Callable[[Path], Read]) -> Read:
         try:
-            return getattr(reader_of(run.path), function)(run.path, *arguments)
+            return read(run.path)
         except FileNotFoundError:  # sealed since it was listed
             for path in self.run_paths().get(run.header.run_id, ()):
-                return getattr(reader_of(path), function)(path, *arguments)
+                return read(path)
             raise
 
     def _operating_s_until(self, run: StoredRun, offset: float) -> float:
@@ -171,7 +182,7 @@ class Store:
                 homes[name].runs[run.header.run_id] = run
 
 
-def reader_of(path: Path) -> ModuleType:
+def reader_of(path: Path) -> Reader:
     if path.suffix == spool.SUFFIX:
         from daq.store import spool_reader
 

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -91,3 +93,14 @@ def test_folds_share_out_every_unit_once_and_each_gets_a_failure():
     assert sorted(unit for fold in folds for unit in fold) == ["R", *(f"U{i}" for i in range(7))]
     assert all(fold - {"R"} for fold in folds)
     assert len(split_units(lives[:2], 5, seed=3)) == 2
+
+
+def test_a_run_restored_from_a_copy_is_summarised_again(tmp_path):
+    store_run(tmp_path, "E1", {"heat": np.full(21, 80.0)}, rate_hz=1)
+    [path] = tmp_path.glob("E1/*.h5")
+    copy = path.read_bytes()
+    path.write_bytes(copy.replace(np.float32(80).tobytes(), np.float32(3).tobytes()))
+    os.utime(path, (0, 0))
+    assert read_lives(Store(tmp_path))[0].values["heat"].tolist() == [3, 3]
+    path.write_bytes(copy)
+    assert read_lives(Store(tmp_path))[0].values["heat"].tolist() == [80, 80]

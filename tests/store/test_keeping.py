@@ -1,6 +1,7 @@
 """Merged stores, damaged files, the index and `daq verify`."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -187,3 +188,10 @@ def test_a_run_in_progress_is_part_of_the_history_and_stays_readable_when_sealed
     seal(listed.path)
     assert len(desk.store.records(listed).time) == 181
     assert desk.lives() == [(1.5, "running")]
+
+
+@pytest.mark.parametrize("kept", [0, 3, 2000])
+def test_a_file_that_was_cut_short_is_named_with_the_cause(desk, kept):
+    path = desk.record("aaaa", 1)
+    path.write_bytes(path.read_bytes()[:kept])
+    assert re.search(f"{path.name} is damaged.*cut short", problems(desk))
