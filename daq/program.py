@@ -7,12 +7,12 @@ import pkgutil
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import click
 
 from daq.errors import PropbenchError
+from daq.interrupts import sure_interrupts
 
 _EXTRA_OF_MODULE = {
     module: extra
@@ -70,9 +70,9 @@ class Program(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        former_hook, sys.unraisablehook = sys.unraisablehook, _keep_interrupt
         try:
-            return super().invoke(ctx)
+            with sure_interrupts():
+                return super().invoke(ctx)
         except PropbenchError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:
@@ -91,21 +91,6 @@ class Program(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from error
-        finally:
-            sys.unraisablehook = former_hook
-
-
-def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that lands in a finalizer, and h5py runs one for every object."""
-    if isinstance(unraisable.exc_value, KeyboardInterrupt):
-        sys.setprofile(_interrupt_next_call)  # a second signal would be dropped in this hook too
-    else:
-        sys.__unraisablehook__(unraisable)
-
-
-def _interrupt_next_call(_frame: FrameType, event: str, _argument: object) -> None:
-    if event == "call":
-        raise KeyboardInterrupt  # which also removes this profile function
 
 
 def print_json(value: object) -> None:

@@ -38,6 +38,22 @@ def test_ctrl_c_inside_a_finalizer_still_ends_the_command(monkeypatch):
     assert sys.getprofile() is None
 
 
+@pytest.mark.parametrize("handling", ["pass", "raise ImportError"])
+def test_ctrl_c_inside_an_import_still_ends_the_command(handling, monkeypatch, tmp_path):
+    """Cython's modules do the first as they load, and numpy's the second."""
+    source = f"import signal\ntry: signal.raise_signal(signal.SIGINT)\nexcept: {handling}\n"
+    (tmp_path / "greedy.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        done = run_as(daq, "import", lambda: click.echo(__import__("greedy")), monkeypatch)
+    finally:
+        left = signal.signal(signal.SIGINT, former)
+        sys.modules.pop("greedy", None)
+    assert (done.exit_code, done.output.strip()) == (1, "Aborted!")
+    assert (left, sys.getprofile()) == (signal.default_int_handler, None)
+
+
 @pytest.mark.parametrize("program", ["daq", "prognostics"])
 def test_ctrl_c_while_the_program_loads_shows_no_traceback(program, tmp_path):
     (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")

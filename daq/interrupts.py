@@ -1,0 +1,53 @@
+"""Making sure that a Ctrl-C ends a command, wherever it lands."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+
+_IMPORT_FILE = "<frozen importlib._bootstrap>"
+
+
+@contextmanager
+def sure_interrupts() -> Iterator[None]:
+    """Inside, a Ctrl-C that would be dropped is raised at the next safe moment instead."""
+    with ExitStack() as undo:
+        undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        sys.unraisablehook = _keep_interrupt
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            undo.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGINT, _interrupt_after_import)
+        yield
+
+
+def _interrupt_after_import(_number: int, frame: FrameType | None) -> None:
+    """A Cython module drops a Ctrl-C as it loads, and other modules turn it into an error."""
+    outermost = None
+    while frame:
+        outermost = frame if frame.f_code.co_filename == _IMPORT_FILE else outermost
+        frame = frame.f_back
+    if outermost is None or sys.getprofile():  # a second one does not wait
+        sys.setprofile(None)
+        raise KeyboardInterrupt
+
+    def interrupt_on_return(frame: FrameType, event: str, _argument: object) -> None:
+        if frame is outermost and event == "return":
+            raise KeyboardInterrupt  # which also removes this profile function
+
+    sys.setprofile(interrupt_on_return)
+
+
+def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and h5py runs one for every object."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        sys.setprofile(_interrupt_next_call)  # a second signal would be dropped in this hook too
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _interrupt_next_call(_frame: FrameType, event: str, _argument: object) -> None:
+    if event == "call":
+        raise KeyboardInterrupt
