@@ -10,7 +10,7 @@ from daq.store.records import Floats
 from prognostics.decision.cases import Cases
 from prognostics.decision.familiar import Caveats
 from prognostics.decision.predictor import Predictor
-from prognostics.health.summary import summarise
+from prognostics.health.summary import summarise, unseen_life, unseen_notes
 from prognostics.intervals.calibration import Calibration
 from prognostics.intervals.conformal import GUARANTEE_UNITS
 from prognostics.lives.fleet import Sort
@@ -116,9 +116,6 @@ def _with_health(predictor: Predictor, track: Track) -> Answer:
     )
     if predictor.blend:
         return answer
-    caveats = Caveats()
-    if _unseen(track, caveats):
-        return replace(answer, health_status="unknown", notes=caveats.notes)
     time_to_limit = health.extrapolated_time_to_limit
     return replace(answer, extrapolated_time_to_limit=time_to_limit, notes=health.notes)
 
@@ -133,12 +130,13 @@ def _with_life(
     cases = Cases(tracks, [np.array([len(track) - 1]) for track in tracks], [False] * len(tracks))
     forecast = blend.forecast(cases, np.array([each.widening for each in caveats]))
     effects, rul_cap = blend.explain(tracks), predictor.recipe.rul_cap
-    unseens = list(map(_unseen, tracks, caveats))
+    unseens = list(map(unseen_life, tracks))
     chances = forecast.chance_of_lasting((mission or 0) + np.array(unseens))
     completed = []
     for row, (track, answer, caveat, unseen) in enumerate(
         zip(tracks, answers, caveats, unseens, strict=True)
     ):
+        caveat.notes += unseen_notes(track)
         if caveat.withheld:
             completed.append(
                 replace(
@@ -165,15 +163,6 @@ def _with_life(
             )
         )
     return completed
-
-
-def _unseen(track: Track, caveats: Caveats) -> float:
-    """Hours entered in the ledger since the last record. They were used up all the same."""
-    unseen = track.end_age - float(track.age[-1])
-    if unseen <= track.step:
-        return 0.0
-    caveats.notes.append(f"It has run {unseen:.4g} {track.life.life_unit} since its last record.")
-    return unseen
 
 
 def _can_judge(mission: float, calibration: Calibration, caveats: Caveats) -> bool:

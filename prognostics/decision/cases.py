@@ -66,9 +66,7 @@ class Cases:
         )
 
     def outcomes(self, estimates: Estimates, rul_cap: float | None) -> Outcomes:
-        unit = np.unique(self.repeated([track.unit for track in self.tracks]), return_inverse=True)[
-            1
-        ]
+        _, unit = np.unique(self.repeated([t.unit for t in self.tracks]), return_inverse=True)
         shares = zip(self.used, self.rows, strict=True)
         weight = self.repeated([(_USED_WEIGHT if used else 1) / len(rows) for used, rows in shares])
         return Outcomes(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from daq.store.records import Floats
+from prognostics.health.filters import latest_row
 from prognostics.lives.life import Life
 from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import Track
@@ -143,5 +144,4 @@ def _repeats(life: Life, name: str) -> np.ndarray:
     """For each block, how many in a row have had its value, up to the rounding of a mean."""
     values = life.table([name])[:, 0]
     changed = ~(np.abs(np.diff(values, prepend=np.nan)) <= 1e-12 * np.abs(values))
-    place = np.arange(len(values))
-    return np.asarray(place - np.maximum.accumulate(np.where(changed, place, 0)) + 1)
+    return np.asarray(np.arange(len(values)) - latest_row(changed) + 1)

@@ -8,6 +8,7 @@ from daq.errors import InputError, RefusedError
 from daq.store.records import Floats
 from prognostics.decision.answers import answer_fleet, track_of
 from prognostics.decision.predictor import Predictor
+from prognostics.health.summary import unseen_life
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
 from prognostics.rulenx.horizons import FORECAST_STEPS
@@ -51,6 +52,8 @@ def outlook_of(predictor: Predictor, life: Life, load: dict[str, float]) -> Outl
     now = np.mean([each.predict([track], [np.array([len(track) - 1])]) for each in models])
     ahead = track.step * np.arange(1, FORECAST_STEPS + 1)
     capped = rul[0] >= 0.95 * (predictor.recipe.rul_cap or np.inf)
+    unseen = unseen_life(track)
+    rul, now = np.maximum(rul - unseen, 0), now - unseen
     shown = (ahead <= rul[0] + track.step) | capped
     return Outlook(
         life.unit,

@@ -35,9 +35,8 @@ class Validation:
     def of(cls, blend: Blend, crossed: HeldOut, shares: list[set[str]]) -> "Validation":
         cases, rul_cap = crossed.cases, blend.calibration.rul_cap
         whole = ~cases.repeated(cases.used)
-        outcomes = held_out_outcomes(crossed, list(blend.members), blend.weights, rul_cap).where(
-            whole
-        )
+        with_copies = held_out_outcomes(crossed, list(blend.members), blend.weights, rul_cap)
+        outcomes = with_copies.where(whole)
         forecast = blend.calibration.forecast(outcomes)
         members = {
             name: np.clip(rul[whole], 0, rul_cap) for name, rul in crossed.predictions.items()

@@ -5,12 +5,17 @@ import numpy as np
 from daq.store.records import Floats
 
 
+def latest_row(marked: np.ndarray) -> np.ndarray:
+    """At each row, the number of the latest marked one, and -1 before the first."""
+    return np.maximum.accumulate(np.where(marked.T, np.arange(len(marked)), -1).T)
+
+
 def held(values: Floats) -> Floats:
     """Each gap filled with the reading before it, and with zero before the first reading."""
     gaps = np.isnan(values)
     if not gaps.any():
         return values
-    latest = np.maximum.accumulate(~gaps * np.arange(len(values))[:, None], axis=0)
+    latest = np.maximum(latest_row(~gaps), 0)
     return np.asarray(np.nan_to_num(np.take_along_axis(values, latest, axis=0)))
 
 

@@ -15,7 +15,8 @@ from prognostics.lives.blocks import BlockTables
 from prognostics.lives.fleet import Sort, check_alike, chosen_units, known_units
 from prognostics.lives.life import Life
 from prognostics.lives.preparation import Preparation
-from prognostics.lives.reading import read_life
+from prognostics.lives.reading import lives_of, read_life
+from prognostics.lives.track import Track
 
 # The index is fitted again when the fleet's recorded time has grown by this factor.
 _REFIT_GROWTH = 1.2
@@ -39,6 +40,16 @@ class _Fit:
     failures: int
 
 
+@dataclass
+class _Scored:
+    """A unit's last reading, made at `age`. `seen_age` is its age at the last look."""
+
+    reading: Reading
+    ledger: object
+    age: float
+    seen_age: float
+
+
 class HealthMonitor:
     """Each sort of unit gets an index of its own, fitted to all the units of that sort."""
 
@@ -55,8 +66,7 @@ class HealthMonitor:
         self._unit_type, self._exclude = unit_type, exclude
         self._tables = BlockTables(store)
         self._fits: dict[Sort, _Fit] = {}
-        self._last_age: dict[str, float] = {}
-        self._scored: dict[str, tuple[object, float, Reading]] = {}
+        self._scored: dict[str, _Scored] = {}
 
     def look(self) -> list[Reading]:
         """Each unit's latest life, worst first. Only new records are read from a spool."""
@@ -65,7 +75,7 @@ class HealthMonitor:
         if not wanted:
             raise InputError("--type and --exclude leave no unit to show. See `daq unit list`.")
         sorts, readings = defaultdict(list), []
-        for history in (self._store.history(unit, partial=True) for unit in fleet):
+        for history in self._store.histories(fleet, partial=True):
             if not history.damaged:
                 sorts[Sort.of(history)].append(history)
             elif history.unit in wanted:
@@ -82,43 +92,50 @@ class HealthMonitor:
         records = [(history, life) for history in fleet for life in history.lives]
         age = sum(life.age - life.stints[0].age for _, life in records if life.stints)
         failures = sum(life.outcome == "failed" for _, life in records)
-        fit, latest = self._fits.get(sort), {}
-        if not fit or failures != fit.failures or not 1 <= age / fit.fleet_age < _REFIT_GROWTH:
-            lives = [read_life(self._tables, *record) for record in records]
-            latest = {life.unit: life for life in lives}
-            lives = [life for life in lives if len(life.age)]
-            check_alike(lives)
-            try:
-                preparation = Preparation.fit(lives)
-            except InputError as why:
-                return [Reading(unknown_health(latest[each.unit], str(why))) for each in shown]
-            tracks = [preparation.track(life) for life in lives]
-            model = fit_health(tracks, preparation, self._settings)
-            fit = self._fits[sort] = _Fit(preparation, model, age or 1e-12, failures)
-        return [self._of_unit(fit, history, latest.get(history.unit)) for history in shown]
+        fit = self._fits.get(sort)
+        if fit and failures == fit.failures and 1 <= age / fit.fleet_age < _REFIT_GROWTH:
+            return [self._reading_now(fit, history) for history in shown]
+        lives = lives_of(self._tables, records)
+        latest = {life.unit: life for life in lives}
+        lives = [life for life in lives if len(life.age)]
+        check_alike(lives)
+        try:
+            preparation = Preparation.fit(lives)
+        except InputError as why:
+            return [Reading(unknown_health(latest[each.unit], str(why))) for each in shown]
+        tracks = [preparation.track(life) for life in lives]
+        model = fit_health(tracks, preparation, self._settings)
+        fit = self._fits[sort] = _Fit(preparation, model, age or 1e-12, failures)
+        made = {track.unit: track for track in tracks if track.life is latest[track.unit]}
+        return [self._score(fit, each, latest[each.unit], made.get(each.unit)) for each in shown]
 
-    def _of_unit(self, fit: _Fit, history: UnitHistory, life: Life | None) -> Reading:
-        """`life` is given when the index has just been fitted."""
-        unit, record = history.unit, history.lives[-1]
-        ledger = len(history.lives), record.outcome, tuple(record.service_ages), history.roles
-        running = record.age > self._last_age.get(unit, record.age)
-        self._last_age[unit] = record.age
-        if life is None and unit in self._scored:
-            ledger_then, age_then, reading = self._scored[unit]
-            soon = running and record.age - age_then < fit.preparation.step / _SCORINGS_PER_STEP
-            if ledger == ledger_then and (soon or record.age == age_then):
-                return reading
-        reading = _reading(fit, life or read_life(self._tables, history, record))
-        self._scored[unit] = ledger, record.age, reading
+    def _reading_now(self, fit: _Fit, history: UnitHistory) -> Reading:
+        """The last reading, unless the unit has changed enough to need another."""
+        record = history.lives[-1]
+        if last := self._scored.get(history.unit):
+            running, last.seen_age = record.age > last.seen_age, record.age
+            soon = running and record.age - last.age < fit.preparation.step / _SCORINGS_PER_STEP
+            if last.ledger == _ledger(history) and (soon or record.age == last.age):
+                return last.reading
+        return self._score(fit, history, read_life(self._tables, history, record))
+
+    def _score(
+        self, fit: _Fit, history: UnitHistory, life: Life, track: Track | None = None
+    ) -> Reading:
+        if len(life.age):
+            track = track or fit.preparation.track(life)
+            health = fit.model.along(track)
+            reading = Reading(summarise(fit.model, track, health), health)
+        else:
+            reading = Reading(unknown_health(life, "No time has been recorded while it turned."))
+        self._scored[history.unit] = _Scored(reading, _ledger(history), life.end_age, life.end_age)
         return reading
 
 
-def _reading(fit: _Fit, life: Life) -> Reading:
-    if not len(life.age):
-        return Reading(unknown_health(life, "No time has been recorded while it turned."))
-    track = fit.preparation.track(life)
-    health = fit.model.along(track)
-    return Reading(summarise(fit.model, track, health), health)
+def _ledger(history: UnitHistory) -> object:
+    """What the ledger can change about a unit's health."""
+    record = history.lives[-1]
+    return len(history.lives), record.outcome, tuple(record.service_ages), history.roles
 
 
 def _urgency(reading: Reading) -> tuple[bool, bool, float]:

@@ -73,10 +73,12 @@ def summarise(model: HealthModel, track: Track, health: Health | None = None) ->
     health = health or model.along(track)
     status = _status(model, track, health)
     declined = status not in ("unknown", "healthy")
-    time_to_limit = _time_to_limit(model, health) if declined and not track.failed else None
+    unseen = unseen_life(track)
+    may_extrapolate = declined and not track.failed and not unseen
+    time_to_limit = _time_to_limit(model, health) if may_extrapolate else None
     return replace(
         unknown_health(track.life, *_notes(track), *[EXTRAPOLATION] * (time_to_limit is not None)),
-        age=float(track.age[-1]),
+        age=float(track.age[-1]) + unseen,
         status=status,
         warning=status in ("warning", "at limit"),
         health=float(health.index[-1]),
@@ -93,12 +95,24 @@ def summarise(model: HealthModel, track: Track, health: Health | None = None) ->
     )
 
 
+def unseen_life(track: Track) -> float:
+    """Hours entered in the ledger since the last record. They wore the unit all the same."""
+    unseen = track.life.end_age - float(track.life.age[-1])
+    return unseen if unseen > track.step else 0.0
+
+
+def unseen_notes(track: Track) -> list[str]:
+    unseen = unseen_life(track)
+    return [f"It has run {unseen:.4g} {track.life.life_unit} since its last record."] * bool(unseen)
+
+
 def _status(model: HealthModel, track: Track, health: Health) -> Status:
     if health.monotone[-1] <= FAILURE_INDEX:
         return "at limit"
     if health.monotone[-1] <= model.threshold:
         return "warning"
-    if len(track) < BASELINE_STEPS or np.isnan(track.signals[-TREND_STEPS:]).all():
+    is_silent = np.isnan(track.signals[-TREND_STEPS:]).all()
+    if len(track) < BASELINE_STEPS or is_silent or unseen_life(track):
         return "unknown"
     declining = health.drift[-1] >= _DRIFTING or health.monotone[-1] < _DECLINED
     return "drifting" if declining and health.mean_index[-1] < _DECLINED else "healthy"
@@ -130,7 +144,7 @@ def _causes(model: HealthModel, track: Track, health: Health) -> list[Cause]:
 
 
 def _notes(track: Track) -> list[str]:
-    notes = []
+    notes = unseen_notes(track)
     if track.arrived_used:
         notes.append("It arrived used, so it is compared with the fleet's baseline.")
     elif len(track) < BASELINE_STEPS:

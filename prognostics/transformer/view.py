@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daq.store.records import Floats
+from prognostics.health.filters import latest_row
 from prognostics.lives.track import BASELINE_STEPS, Track
 from prognostics.transformer.lesson import Inputs
 
@@ -149,7 +150,7 @@ def _held(signals: Floats) -> tuple[Floats, np.ndarray]:
     valid = np.isfinite(signals)
     if valid.all():
         return signals, ~valid
-    latest = np.maximum.accumulate(np.where(valid, np.arange(len(valid))[:, None], -1))
+    latest = latest_row(valid)
     held = np.take_along_axis(signals, np.where(latest < 0, valid.argmax(0), latest), 0)
     missing = (latest < 0) | (latest.max(1, keepdims=True) - latest > _STALE_STEPS)
     return np.where(np.isfinite(held), held, 0), missing

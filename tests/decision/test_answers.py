@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from daq.channels import Channel
+from daq.errors import InputError
 from prognostics.decision.answers import answer_fleet
 from prognostics.decision.predictor import Predictor
 from prognostics.decision.recipe import Recipe
@@ -91,6 +92,12 @@ def test_hours_run_since_the_last_record_come_off_the_answer(predictor):
     life = running(seen=100)
     later = answer(predictor, replace(life, end_age=life.end_age + 0.2))
     assert later.rul == pytest.approx(answer(predictor, life).rul - 0.2)
+
+
+def test_a_mission_that_is_no_length_is_refused(predictor):
+    for mission in (-1, 0, np.nan):
+        with pytest.raises(InputError, match="Give a length above zero"):
+            answer(predictor, running(), mission)
 
 
 def test_another_kind_or_other_units_are_named(predictor):

@@ -92,5 +92,5 @@ def test_an_empty_store_gives_one_message_and_writes_nothing(run_program, tmp_pa
 
 def test_a_missing_extra_names_its_install_line(store, tmp_path):
     done = without("torch", "train", "-o", "m", cwd=tmp_path)
-    assert done.stderr.endswith("pip install '.[train]'\n")
+    assert done.stderr.endswith('-m pip install "propbench[train]"\n')
     assert not list(tmp_path.glob(".m*"))

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,6 +58,16 @@ def test_finished_fits_are_resumed_only_for_the_same_data(tmp_path, monkeypatch)
     for seed in (0, 0, 1):
         cross_fit(wearing_fleet(3, seed), ["age"], Recipe(), workers=1, folder=tmp_path)
     assert len(fits) == 6
+
+
+def test_the_baseline_counts_a_life_only_from_when_it_was_first_seen():
+    ends, no_conditions = np.array([1.0, 2.0, 4.0]), np.empty((3, 0))
+    model = age.AgeModel(np.array([0, 0, 1.5]), ends, np.ones(3, bool), no_conditions, None)
+    [life] = wearing_fleet(1)
+    track = Preparation.fit([life]).track(life)
+    new = replace(track, age=0 * track.age, conditions=track.conditions[:, :0])
+    # Two lives are at risk at each of the first two failures.
+    assert model.predict([new], [np.array([0])])[0] == pytest.approx(1 / 2 + 2 / 4 + 4 / 4)
 
 
 def test_the_baseline_is_the_mean_residual_life_with_censoring():

@@ -13,10 +13,12 @@ import pytest
 from click.testing import CliRunner
 
 from daq.store.bookkeeping import add_unit
+from daq.store.ledger import Entry, write_entry
 from daq.store.spool import RunPart, row_format, spool_path
 from daq.store.spool_header import header_facts
 from daq.store.spool_writer import SpoolWriter
 from daq.store.store import Store
+from prognostics import api
 from prognostics.cli import main
 from prognostics.health.monitor import HealthMonitor
 from tests.guides import run_guide
@@ -59,6 +61,15 @@ def test_a_damaged_file_withholds_only_its_own_unit(root):
     next((root / "SOUND3").glob("*.h5")).write_bytes(b"torn")
     statuses = {unit["unit"]: unit["status"] for unit in json.loads(health(root, "--json"))}
     assert (statuses["SOUND2"], statuses["SOUND3"]) == ("healthy", "unknown")
+
+
+def test_hours_run_since_the_last_record_end_a_clean_bill_but_not_a_warning(root):
+    for unit in ("WORN", "SOUND2"):
+        write_entry(root, unit, Entry(action="hours", hours=5.0, run_id=f"{unit.lower()}a"))
+    worn, sound = api.health(root, ["WORN", "SOUND2"])
+    assert (worn.warning, worn.extrapolated_time_to_limit) == (True, None)
+    assert (sound.status, sound.age) == ("unknown", pytest.approx(5 + 600 / 360, abs=0.01))
+    assert sound.notes == ["It has run 5 hours since its last record."]
 
 
 def test_constant_channels_give_no_made_up_health(tmp_path):

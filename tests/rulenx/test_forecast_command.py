@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,10 @@ from click.testing import CliRunner
 
 from daq.store.store import Store
 from prognostics.cli import main
+from prognostics.decision.outlook import outlook_of
+from prognostics.decision.predictor import Predictor
 from prognostics.decision.recipe import Recipe
+from prognostics.decision.scoring import present_lives
 from prognostics.decision.training import train
 from prognostics.lives.fleet import read_fleet
 from tests.made_lives import store_run, wearing_values
@@ -43,6 +47,14 @@ def test_life_left_follows_the_stated_load(root):
     )
     assert (light / own, heavy / own) == pytest.approx((60 / 45, 60 / 80), rel=0.1)
     assert "should YOUNG still be running" in forecast(root)
+
+
+def test_hours_run_since_the_last_record_come_off_the_forecast(root):
+    predictor, [life] = Predictor.load(root / "model"), present_lives(Store(root), ["YOUNG"])
+    recorded = outlook_of(predictor, life, {})
+    later = outlook_of(predictor, replace(life, end_age=life.end_age + 0.2), {})
+    assert later.rul[0] == pytest.approx(recorded.rul[0] - 0.2)
+    assert later.countdown[0] == pytest.approx(recorded.countdown[0] - 0.2)
 
 
 @pytest.mark.parametrize(
