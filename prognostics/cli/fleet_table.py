@@ -8,6 +8,7 @@ from daq.text import printable
 from prognostics.decision.answers import Answer
 from prognostics.decision.predictor import Predictor
 from prognostics.decision.summary import NO_FAILURE, interval_promise
+from prognostics.report.wording import MISSING, chance_text, health_text, life_wording
 
 
 def print_fleet(
@@ -20,16 +21,27 @@ def print_fleet(
     if not answers:
         click.echo("Every unit in the store has failed, so there is none to predict.")
         return
+    life_text = life_wording(answers)
+
+    def life_left(answer: Answer) -> str:
+        if answer.extrapolated_time_to_limit is not None:
+            return f"~{life_text(answer.extrapolated_time_to_limit)} to limit"
+        return life_text(answer.rul, answer.rul_cap)
+
+    def interval(answer: Answer) -> str:
+        ends = (life_text(end, answer.rul_cap) for end in (answer.lower, answer.upper))
+        return MISSING if answer.lower is None else " to ".join(ends)
+
     figures: dict[str, Callable[[Answer], str]] = {
-        "age": lambda answer: _life(answer.age),
-        "health": lambda each: "-" if each.health_status == "unknown" else f"{each.health:.2f}",
-        "life left": _life_left,
-        "90% interval": _interval,
+        "age": lambda answer: life_text(answer.age),
+        "health": health_text,
+        "life left": life_left,
+        "90% interval": interval,
     }
     if truth:
-        figures["true life left"] = lambda answer: _life(truth[answer.unit])
+        figures["true life left"] = lambda answer: life_text(truth[answer.unit])
     if mission:
-        figures[f"lasts {mission:g}"] = _chance
+        figures[f"lasts {mission:g}"] = chance_text
     names = ["unit", *(each.unit + " (out of service)" * (not each.in_service) for each in answers)]
     columns = [_padded(names, str.ljust)]
     columns += [_padded([title, *map(cell, answers)], str.rjust) for title, cell in figures.items()]
@@ -49,25 +61,3 @@ def print_fleet(
 def _padded(cells: list[str], pad: Callable[[str, int], str]) -> list[str]:
     width = max(map(len, cells))
     return [pad(cell, width) for cell in cells]
-
-
-def _life(value: float | None, cap: float | None = None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.{(value < 100) + (value < 10)}f}" + "+" * (value == cap)
-
-
-def _life_left(answer: Answer) -> str:
-    if answer.extrapolated_time_to_limit is not None:
-        return f"~{_life(answer.extrapolated_time_to_limit)} to limit"
-    return _life(answer.rul, answer.rul_cap)
-
-
-def _interval(answer: Answer) -> str:
-    ends = (_life(end, answer.rul_cap) for end in (answer.lower, answer.upper))
-    return "-" if answer.lower is None else " to ".join(ends)
-
-
-def _chance(answer: Answer) -> str:
-    chance = answer.mission_probability
-    return "-" if chance is None else f"{min(max(chance, 0.01), 0.99):.0%}"

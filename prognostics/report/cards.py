@@ -97,7 +97,7 @@ def cards_of(
     if unseen:
         # A unit in service gets the whole model, so that its curve leads up to its answer.
         folds = [
-            None if a else unseen.fold_of(t.life) for t, a in zip(tracks, of_track, strict=True)
+            None if a else unseen.fold_of(t.unit) for t, a in zip(tracks, of_track, strict=True)
         ]
         forecasts = unseen.forecasts(tracks, rows, folds)
     cards = [
@@ -107,7 +107,7 @@ def cards_of(
             answer,
             wanted,
             None if answer and answer.rul is None else forecast,
-            bool(unseen and track.failed and not unseen.covers(track.life)),
+            bool(unseen and track.failed and not unseen.covers(track.unit)),
             track.labels(rul_cap)[wanted],
         )
         for track, health, answer, wanted, forecast in zip(

@@ -1,10 +1,7 @@
 """What to do with each unit, in a word."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from prognostics.decision.answers import Answer
 from prognostics.evaluation.tables import span
@@ -83,24 +80,6 @@ class Decision:
     def scale(self) -> float:
         """The life at the right end of the interval bars."""
         return max([1.3 * (self.mission or 1), *(answer.upper or 0 for answer in self.answers)])
-
-    def life_text(self, value: float | None, rul_cap: float | None = None) -> str:
-        """With the same decimals for every unit. At the cap, the life is at least that."""
-        if value is None:
-            return "–"
-        return f"{value:,.{self._decimals}f}" + "+" * (value == rul_cap)
-
-    @cached_property
-    def _decimals(self) -> int:
-        typical = statistics.median(each.age + (each.rul or 0) for each in self.answers)
-        return min(max(0, 2 - math.floor(math.log10(typical or 1))), 4)
-
-
-def chance_text(chance: float | None) -> str:
-    """No fleet is large enough to vouch for a certainty."""
-    if chance is None:
-        return "–"
-    return "<1%" if chance < 0.01 else ">99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def own_notes(answer: Answer) -> list[str]:

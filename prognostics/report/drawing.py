@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -18,7 +18,8 @@ BLUE, ORANGE, RED, GREY, INK = "#1f5fa8", "#d9822b", "#b3261e", "#8a94a0", "#1c2
 P = ParamSpec("P")
 Drawn = tuple[Figure, str, str]  # with its title and its note
 
-_WIDTH_IN = 9.0
+_WIDTH_IN, _LETTER_IN = 9.0, 0.085
+_LEFT_IN, _RIGHT_IN, _TOP_IN, _BOTTOM_IN, _GAP_IN = 0.7, 0.2, 0.25, 0.45, 0.55
 _MOST_DOTS = 900
 _STYLE: dict[Any, object] = {
     "axes.edgecolor": "#c3cad2",
@@ -30,6 +31,7 @@ _STYLE: dict[Any, object] = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # or each title measures every label, to keep clear of it
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 9,
     "grid.color": "#edf0f3",
@@ -60,11 +62,29 @@ def plot(draw: Callable[P, Drawn]) -> Callable[P, Plot]:
     return styled
 
 
-def panels(count: int, across: int = 3, height_in: float = 2.7) -> tuple[Figure, list[Axes]]:
-    """`count` axes in rows of `across`, each row `height_in` high."""
+def panels(
+    count: int, across: int = 3, height_in: float = 2.7, names: Iterable[str] = ()
+) -> tuple[Figure, list[Axes]]:
+    """`count` axes in rows of `across`, each row `height_in` high, with room for `names` at left.
+
+    The margins are fixed, since a layout engine takes twice as long as the drawing.
+    """
     rows = -(-count // across)
-    figure = Figure((_WIDTH_IN, rows * height_in), layout="constrained")
-    return figure, [figure.add_subplot(rows, across, place + 1) for place in range(count)]
+    figure = Figure((_WIDTH_IN, rows * height_in))
+    left_in = max(_LEFT_IN, 0.15 + _LETTER_IN * max(map(len, names), default=0))
+    width_in = (_WIDTH_IN - left_in - _RIGHT_IN - (across - 1) * _GAP_IN) / across
+    inside_in = height_in - _TOP_IN - _BOTTOM_IN
+    grid = figure.add_gridspec(
+        rows,
+        across,
+        left=left_in / _WIDTH_IN,
+        right=1 - _RIGHT_IN / _WIDTH_IN,
+        bottom=_BOTTOM_IN / height_in / rows,
+        top=1 - _TOP_IN / height_in / rows,
+        wspace=_GAP_IN / width_in,
+        hspace=(_TOP_IN + _BOTTOM_IN) / inside_in,
+    )
+    return figure, [figure.add_subplot(grid[place]) for place in range(count)]
 
 
 def thinned(count: int, most: int = _MOST_DOTS) -> np.ndarray:

@@ -17,20 +17,25 @@ from prognostics.decision.training import predictor_of
 from prognostics.evaluation.tables import number
 from prognostics.health.settings import FAILURE_INDEX
 from prognostics.health.summary import EXTRAPOLATION
-from prognostics.lives.fleet import Sort, read_fleet
+from prognostics.lives.fleet import Sort, chosen_units, read_fleet
 from prognostics.lives.life import Life
 from prognostics.report.cards import cards_of
 from prognostics.report.data_evidence import OUTCOMES, data_section
-from prognostics.report.decision import Decision, chance_text, own_notes
+from prognostics.report.decision import Decision, own_notes
 from prognostics.report.model_evidence import model_sections
 from prognostics.report.page import check_target, write_page
 from prognostics.report.survival_evidence import survival_section
 from prognostics.report.unseen import Unseen
+from prognostics.report.wording import chance_text, health_text, life_wording
 from prognostics.survival.landmarks import Cohort, Schedule
 
 _NO_MODEL = (
     "No model was given, so there is a health index and no remaining life. "
     "Make one with `prognostics train -o MODEL`, and give it to `prognostics report`."
+)
+_OLD_MODEL = (
+    "This model was trained before any unit failed, so there is a health index and no remaining "
+    "life. A unit has failed since: train again with `prognostics train -o MODEL`."
 )
 
 
@@ -49,15 +54,14 @@ def write_report(
     tracks = [track_of(predictor, life) for life in _understood(predictor, lives)]
     fleet = Cohort(tracks, list(map(predictor.health.along, tracks)))
     blend, rul_cap = predictor.blend, predictor.recipe.rul_cap
-    unseen = Unseen(predictor, blend) if blend else None
+    unseen = Unseen.of(predictor, blend, lives) if blend else None
     schedule = Schedule.of(
         lives, mission, rul_cap, blend.calibration.typical_life if blend else None
     )
 
     # A unit that has never run has no life in the fleet, and must not pass for a sound one.
-    units = [life.unit for life in lives] if unit_type else store.units()
-    left_out = set(map(str.lower, exclude))
-    histories = {unit: store.history(unit) for unit in units if unit.lower() not in left_out}
+    units = chosen_units(store, unit_type, exclude)
+    histories = {history.unit: history for history in store.histories(units)}
     answers = answer_fleet(predictor, _in_service(store, lives, histories), schedule.mission)
     decision = Decision.of(answers, schedule.mission if blend else None)
     sections = [survival_section(fleet, schedule, unseen), data_section(fleet)]
@@ -67,13 +71,14 @@ def write_report(
         Sort.of(lives[0]),
         store=store.root.resolve().name,
         decision=decision,
-        grounds=_grounds(predictor, lives, mission_given=mission is not None),
+        grounds=_grounds(model, lives, mission),
         cards=cards_of(fleet, decision.answers, unseen, rul_cap),
         ledger=partial(_ledger_notes, histories),
         threshold=predictor.health.threshold,
         limit=FAILURE_INDEX,
         outcomes=OUTCOMES,
-        life_text=decision.life_text,
+        life_text=life_wording(decision.answers),
+        health_text=health_text,
         chance_text=chance_text,
         notes=own_notes,
         sections=[*model_sections(unseen, tracks), *sections] if unseen else sections,
@@ -111,12 +116,16 @@ def _ledger_notes(histories: dict[str, UnitHistory], life: Life) -> list[str]:
     ]
 
 
-def _grounds(predictor: Predictor, lives: Sequence[Life], *, mission_given: bool) -> list[str]:
+def _grounds(
+    model: Predictor | None, lives: Sequence[Life], stated_mission: float | None
+) -> list[str]:
     """What the decision rests on."""
-    if predictor.blend is None:
-        return [_NO_MODEL if any(life.failed for life in lives) else NO_FAILURE, EXTRAPOLATION]
-    grounds = [interval_promise(predictor.blend.calibration), " ".join(against_baseline(predictor))]
-    if not mission_given:
+    if model is None or model.blend is None:
+        if not any(life.failed for life in lives):
+            return [NO_FAILURE, EXTRAPOLATION]
+        return [_OLD_MODEL if model else _NO_MODEL, EXTRAPOLATION]
+    grounds = [interval_promise(model.blend.calibration), " ".join(against_baseline(model))]
+    if stated_mission is None:
         grounds.append(
             "No mission was stated, so a typical one stands in. Set yours with `--mission`."
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from daq.store.records import Floats
 from prognostics.health.settings import FAILURE_INDEX
 from prognostics.lives.life import Life
 from prognostics.report.drawing import BLUE, GREY, INK, RED, Drawn, panels, plot, thinned
@@ -39,20 +40,26 @@ def fleet_health(fleet: Cohort, life_unit: str) -> Drawn:
 def distributions(lives: Sequence[Life], channels: dict[str, str]) -> Drawn:
     """`channels` gives each one's label."""
     shown = [lives[i] for i in thinned(len(lives), _MOST_BOXES)]
-    figure, axes = panels(len(channels), max(len(channels), 2), 0.8 + 0.2 * max(len(shown), 3))
+    units, places = [life.unit for life in shown], np.arange(len(shown))
+    colours = [GREY if life.failed else BLUE for life in shown]
+    height_in = 0.8 + 0.2 * max(len(shown), 3)
+    figure, axes = panels(len(channels), max(len(channels), 2), height_in, units)
     for panel, (name, label) in zip(axes, channels.items(), strict=True):
-        for place, life in enumerate(shown):
-            values = life.table([name])[:, 0]
-            if np.isfinite(values).any():
-                low, first, median, third, high = np.nanpercentile(values, [1, 25, 50, 75, 99])
-                colour = GREY if life.failed else BLUE
-                panel.hlines([place] * 2, [low, first], [high, third], colour, linewidths=[0.9, 6])
-                panel.plot(median, place, "|", color=INK, ms=8)
+        low, first, median, third, high = np.array([_box(life, name) for life in shown]).T
+        panel.hlines(places, low, high, colours, linewidths=0.9)
+        panel.hlines(places, first, third, colours, linewidths=6)
+        panel.plot(median, places, "|", color=INK, ms=8)
         panel.set(title=label, yticks=[], ylim=(len(shown) - 0.4, -0.6))
         panel.locator_params("x", nbins=3)
-    axes[0].set_yticks(range(len(shown)), [life.unit for life in shown])
+    axes[0].set_yticks(places, units)
     sample = f", for {len(shown)} of the {len(lives)} lives" * (len(shown) < len(lives))
     note = (
         f"Median, quartiles, and 1st to 99th percentile while turning{sample}. Grey lives failed."
     )
     return figure, "Distributions", note
+
+
+def _box(life: Life, name: str) -> Floats:
+    values = life.table([name])
+    known = values[np.isfinite(values)]
+    return np.percentile(known if len(known) else np.nan, [1, 25, 50, 75, 99])

@@ -13,7 +13,7 @@ from prognostics.decision.validation import Validation
 from prognostics.evaluation import accuracy
 from prognostics.evaluation.lookahead import has_narx
 from prognostics.lives.track import Track
-from prognostics.models.names import BASELINE
+from prognostics.models.names import BASELINE, needs_torch
 from prognostics.report import model_plots
 from prognostics.report.drawing import thinned
 from prognostics.report.model_plots import Lookahead
@@ -22,6 +22,10 @@ from prognostics.report.unseen import Unseen
 
 _EXPLAINED_LIVES, _EXPLAINED_ROWS = 30, 20
 _FORECASTS, _MOST_STEPS = 3, 200
+_CHOSEN_ON = (
+    " Where there are enough, these units also choose when a network stops training and how it is "
+    "blended, which flatters it a little. `prognostics evaluate` keeps them out of that too."
+)
 _IN_SAMPLE = (
     "These intervals were calibrated on the same estimates, so their overall coverage is no test. "
     "`prognostics evaluate` measures it on units kept out of calibration too."
@@ -40,6 +44,7 @@ def model_sections(unseen: Unseen, tracks: Sequence[Track]) -> list[Section]:
         )
         stages.note += f" {_IN_SAMPLE}"
         errors, penalties = accuracy.accuracy_tables(trials)
+        errors.note += _CHOSEN_ON * needs_torch(predictor.recipe.model)
         section.items.extend([errors, model_plots.predicted_against_true(trials, life_unit)])
         section.items.extend([model_plots.example_lives(ours, life_unit), stages, penalties])
     losses = {name: fits[0].state().get("losses") for name, fits in unseen.blend.members.items()}
@@ -90,16 +95,14 @@ def _reasons(unseen: Unseen, tracks: Sequence[Track]) -> list[Plot]:
     plots = [model_plots.shap_values(names, shap, np.nan_to_num(signals), life_unit)]
     if not has_narx(fits[0]):
         return plots
-    examples = [
-        _lookahead(fits[unseen.fold_of(track.life) or 0], track, predictor.recipe.rul_cap)
-        for track in [t for t in sample if t.failed and len(t) > 4][:_FORECASTS]
-        or sample[:_FORECASTS]
-    ]
+    failed = [track for track in sample if track.failed and len(track) > 4]
+    examples = [_lookahead(fits, unseen, track) for track in (failed or sample)[:_FORECASTS]]
     return [*plots, model_plots.narx_forecasts(examples, life_unit)]
 
 
-def _lookahead(model: Any, track: Track, rul_cap: float | None) -> Lookahead:
+def _lookahead(fits: list[Any], unseen: Unseen, track: Track) -> Lookahead:
     """Over the last two fifths of a failed life, or onward from today."""
+    model, rul_cap = fits[unseen.fold_of(track.unit) or 0], unseen.predictor.recipe.rul_cap
     known = (
         track.until(max(len(track) - _MOST_STEPS, 3 * len(track) // 5 + 1))
         if track.failed
@@ -110,6 +113,6 @@ def _lookahead(model: Any, track: Track, rul_cap: float | None) -> Lookahead:
     elapsed = track.step * np.arange(1, steps + 1)
     age = known.age[-1] + elapsed
     truth = np.clip(track.end_age - age, 0, rul_cap) if track.failed else None
-    return Lookahead(
-        track.unit, age, model.forecast(known, steps), np.maximum(estimate - elapsed, 0), truth
-    )
+    name = track.unit + " (fitted on)" * (track.failed and not unseen.covers(track.unit))
+    forecast, counted_down = model.forecast(known, steps), np.maximum(estimate - elapsed, 0)
+    return Lookahead(name, age, forecast, counted_down, truth)

@@ -78,8 +78,9 @@ def loss_curves(losses: dict[str, State], life_unit: str) -> Drawn:
 @plot
 def importance(names: Sequence[str], shares: Floats) -> Drawn:
     order = np.argsort(shares)[-_MOST_SENSORS:]
-    figure, [panel] = panels(1, 1, 0.7 + 0.22 * len(order))
-    panel.barh([names[i] for i in order], shares[order], 0.6, color=BLUE)
+    shown = [names[i] for i in order]
+    figure, [panel] = panels(1, 1, 0.9 + 0.22 * len(order), shown)
+    panel.barh(shown, shares[order], 0.6, color=BLUE)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     return figure, "Importance", "Each sensor's share in the estimates for worn units."
 
@@ -89,8 +90,9 @@ def shap_values(names: Sequence[str], shap: Floats, signals: Floats, life_unit: 
     """`shap` and `signals` are rows × sensors."""
     size = np.abs(shap).mean(axis=0)
     order, rows = np.argsort(size)[-_MOST_SENSORS:], thinned(len(shap), 120)
-    figure, (bars, swarm) = panels(2, 2, 0.9 + 0.22 * len(order))
-    bars.barh([names[i] for i in order], size[order], 0.6, color=BLUE)
+    shown = [names[i] for i in order]
+    figure, (bars, swarm) = panels(2, 2, 0.9 + 0.22 * len(order), shown)
+    bars.barh(shown, size[order], 0.6, color=BLUE)
     bars.set(title="Importance", xlabel=f"mean effect on the estimate, {life_unit}")
     heights = np.arange(len(order)) + np.random.default_rng(0).uniform(-0.3, 0.3, (len(rows), 1))
     effects, high = (
@@ -134,7 +136,8 @@ def narx_forecasts(examples: Sequence[Lookahead], life_unit: str) -> Drawn:
     axes[0].set_ylabel(f"life left, {life_unit}")
     axes[0].legend()
     note = (
-        "Iterated from the left edge with no further readings, at the unit's recent load. "
-        "Counting down is the last estimate less the time elapsed."
+        "Iterated from the left edge with no further readings, at the unit's recent load. It is "
+        "the life left should the unit still be running then, and so levels off. Counting down "
+        "is the last estimate less the time elapsed."
     )
     return figure, "NARX forecast", note

@@ -120,11 +120,7 @@ def _forecasts(
     by_fold, watched_by_fold = zip(*(watch(schedule, fold, lives) for fold in folds), strict=True)
     prospects, life_unit = Prospects.joined(by_fold), lives[0].life_unit
     watched = [life for fold in watched_by_fold for life in fold]
-    if (
-        unseen
-        and schedule.mission < (unseen.predictor.recipe.rul_cap or np.inf)
-        and all(map(unseen.covers, lives))
-    ):
+    if unseen and all(unseen.covers(life.unit) for life in lives):
         tracks = [track for fold in folds for track in fleet.tracks if track.unit in fold.units]
         ours = _model_outlook(unseen, tracks, watched, schedule)
         prospects = replace(
@@ -156,6 +152,6 @@ def _model_outlook(
         if len(life.landmark_rows)
     ]
     tracks, rows = zip(*asked, strict=True)
-    forecasts = unseen.forecasts(tracks, rows, [unseen.fold_of(track.life) for track in tracks])
+    forecasts = unseen.forecasts(tracks, rows, [unseen.fold_of(track.unit) for track in tracks])
     columns = zip(*(vars(forecast).values() for forecast in forecasts), strict=True)
     return outlook_of(Forecast(*map(np.concatenate, columns)), slice(None), schedule.horizons)

@@ -7,6 +7,7 @@ import numpy as np
 
 from prognostics.decision.blend import Blend
 from prognostics.decision.cases import Cases
+from prognostics.decision.crossfit import reserved_units
 from prognostics.decision.predictor import Predictor
 from prognostics.intervals.forecast import Forecast
 from prognostics.lives.life import Life
@@ -15,19 +16,34 @@ from prognostics.lives.track import Track
 
 @dataclass(frozen=True)
 class Unseen:
+    """`fitted_as` gives, for each unit, the names under which any of its runs was fitted on."""
+
     predictor: Predictor
     blend: Blend
+    fitted_as: dict[str, set[str]]
 
-    def fold_of(self, life: Life) -> int | None:
-        """The fold that held this life out. None if it took no part, or every fit saw it."""
-        validation = self.predictor.validation
-        folds = validation.folds if validation and self._trained_on(life) else []
-        return next((fold for fold, units in enumerate(folds) if life.unit in units), None)
+    @classmethod
+    def of(cls, predictor: Predictor, blend: Blend, lives: Sequence[Life]) -> "Unseen":
+        """Units are known by their runs: an ID may be reused, and a run imported or moved."""
+        reserved = reserved_units(predictor.failed_units, predictor.recipe)
+        owners: dict[str, set[str]] = {}
+        for unit in predictor.runs.keys() - reserved:
+            for run_id in predictor.runs[unit]:
+                owners.setdefault(run_id, set()).add(unit)
+        fitted_as: dict[str, set[str]] = {life.unit: set() for life in lives}
+        for life in lives:
+            fitted_as[life.unit].update(*(owners.get(s.run.header.run_id, ()) for s in life.stints))
+        return cls(predictor, blend, fitted_as)
 
-    def covers(self, life: Life) -> bool:
-        """Whether any fit was blind to this life."""
-        may_be_reserved = self.predictor.recipe.calibration_units > 0
-        return self.fold_of(life) is not None or may_be_reserved or not self._trained_on(life)
+    def fold_of(self, unit: str) -> int | None:
+        """The fold that held this unit out. None if no fit saw it, or if every fit did."""
+        validation, names = self.predictor.validation, self.fitted_as[unit]
+        folds = validation.folds if validation and names else []
+        return next((fold for fold, units in enumerate(folds) if names.issubset(units)), None)
+
+    def covers(self, unit: str) -> bool:
+        """Whether any fit was blind to this unit."""
+        return not self.fitted_as[unit] or self.fold_of(unit) is not None
 
     def forecasts(
         self, tracks: Sequence[Track], rows: Sequence[np.ndarray], folds: Sequence[int | None]
@@ -50,8 +66,3 @@ class Unseen:
             )
             found |= {place: Forecast(*part) for place, part in zip(places, parts, strict=True)}
         return [found[place] for place in range(len(tracks))]
-
-    def _trained_on(self, life: Life) -> bool:
-        # Another store may use the same unit IDs, but never the same run IDs.
-        runs = set(self.predictor.runs.get(life.unit, ()))
-        return any(stint.run.header.run_id in runs for stint in life.stints)

@@ -65,14 +65,33 @@ def test_the_page_opens_offline_with_the_decision_first(fleet_store, predictor, 
 
 
 def test_a_training_unit_is_drawn_from_the_models_that_held_it_out(fleet, predictor):
-    unseen, held_out = Unseen(predictor, predictor.blend), predictor.validation
+    unseen, held_out = Unseen.of(predictor, predictor.blend, fleet), predictor.validation
     track = predictor.preparation.track(fleet[0])
     own = held_out.unit == held_out.units.index(track.unit)
     rows = np.searchsorted(track.age, held_out.age[own])
-    [forecast] = unseen.forecasts([track], [rows], [unseen.fold_of(track.life)])
+    [forecast] = unseen.forecasts([track], [rows], [unseen.fold_of(track.unit)])
     assert forecast.rul == pytest.approx(held_out.rul[own], 1e-4)
-    namesake = replace(fleet[1], unit=track.unit)
-    assert unseen.fold_of(namesake) is None
+
+
+def test_a_training_unit_is_known_by_its_runs_and_not_by_its_name(fleet, predictor):
+    first, second = (life.unit for life in fleet[:2])
+    fold = {unit: k for k, units in enumerate(predictor.validation.folds) for unit in units}
+    renamed, namesake = replace(fleet[0], unit="COPY"), replace(fleet[0], stints=())
+    rebuilt = replace(fleet[1], stints=())
+    unseen = Unseen.of(predictor, predictor.blend, [renamed, namesake, fleet[1], rebuilt])
+    assert [unseen.fold_of(unit) for unit in ("COPY", first, second)] == [
+        fold[first],
+        None,
+        fold[second],
+    ]
+
+
+def test_reserving_units_does_not_pass_off_the_fitted_one_as_unseen(fleet):
+    lives = fleet[:10]
+    predictor = train(lives, Recipe("age", calibration_units=9))
+    unseen = Unseen.of(predictor, predictor.blend, lives)
+    fitted = [life.end_age for life in lives if not unseen.covers(life.unit)]
+    assert fitted == predictor.blend.members["age"][0].end_age.tolist()
 
 
 def test_without_a_failure_health_decides(add_units, tmp_path):
@@ -87,6 +106,14 @@ def test_without_a_failure_health_decides(add_units, tmp_path):
     assert "No unit has failed yet" in text
     assert "there is no survival curve" in text
     assert "Life left" not in text
+
+
+def test_a_model_older_than_the_first_failure_is_called_so(fleet_store, fleet, tmp_path):
+    early = train([life for life in fleet if not life.failed], Recipe())
+    write_report(
+        fleet_store, early, tmp_path / "report.html", exclude=[x.unit for x in fleet[1:14]]
+    )
+    assert "trained before any unit failed" in text_of(tmp_path / "report.html")
 
 
 def test_a_fleet_of_one_says_that_nothing_has_tested_it(add_units, tmp_path):

@@ -38,9 +38,11 @@ def command(
     """
     from daq.store.store import Store
     from prognostics.decision.predictor import Predictor
+    from prognostics.models.catalog import without_sklearn
     from prognostics.report.fleet_page import write_report
 
-    predictor = Predictor.load(model) if model else None
+    with without_sklearn():
+        predictor = Predictor.load(model) if model else None
     decision = write_report(Store(store_path), predictor, output, mission, unit_type, exclude)
     if as_json:
         verdicts = {answer.unit: decision.verdict(answer).word for answer in decision.answers}
