@@ -1,6 +1,5 @@
-"""Reading many files on every core. HDF5 serves one thread at a time, so it takes processes."""
+"""Work on many files on every core. HDF5 serves one thread at a time, so it takes processes."""
 
-import functools
 import os
 import signal
 import sys
@@ -19,15 +18,14 @@ _BATCH_S = 0.05
 
 def across_cores(
     work: Callable[[Item], Result], items: Sequence[Item], expected_s: float
-) -> Generator[Result | StoreError, None, None]:
-    """As `map`, with a file's fault in place of its result. `map` would take about `expected_s`."""
-    attempt = functools.partial(_attempt, work)
+) -> Generator[Result, None, None]:
+    """As `map`, which would take about `expected_s`. Closing it ends the work."""
     # Only a fork spares a user's script from being run again, and only a lone thread forks safely.
     may_fork = sys.platform == "linux" and threading.active_count() == 1
     cores = len(os.sched_getaffinity(0)) if may_fork else 1
     processes = min(cores, len(items), int(expected_s / _LEAST_PER_PROCESS_S))
     if processes < 2:
-        yield from map(attempt, items)
+        yield from map(work, items)
         return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
@@ -37,9 +35,7 @@ def across_cores(
         # The workers inherit this mask, and so leave Ctrl-C to us.
         former = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            results = pool.map(
-                attempt, items, chunksize=1 + int(len(items) * _BATCH_S / expected_s)
-            )
+            results = pool.map(work, items, chunksize=1 + int(len(items) * _BATCH_S / expected_s))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, former)
         yield from results
@@ -47,9 +43,10 @@ def across_cores(
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(work: Callable[[Item], Result], item: Item) -> Result | StoreError:
+def or_fault(read: Callable[[Item], Result], item: Item) -> Result | StoreError:
+    """A file's fault in place of its result, so that the other files are still read."""
     try:
-        return work(item)
+        return read(item)
     except StoreError as error:
         return error
 

@@ -5,13 +5,14 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daq.channels import Channel
 from daq.errors import StoreError
 from daq.store import cache
-from daq.store.cores import across_cores
+from daq.store.cores import across_cores, or_fault
 from daq.store.header import RunHeader, StoredRun
 
 SUFFIX = ".h5"
@@ -38,7 +39,7 @@ def read_indexes(folders: Iterable[Path]) -> dict[Path, "FolderIndex"]:
     if unread := [path for index in indexes.values() for path in index.unread]:
         from daq.store.run_reader import read_header
 
-        found = across_cores(read_header, unread, _HEADER_S * len(unread))
+        found = across_cores(partial(or_fault, read_header), unread, _HEADER_S * len(unread))
         with contextlib.closing(found):
             for index in indexes.values():
                 index.take(found)

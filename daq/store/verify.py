@@ -4,13 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from daq.errors import InputError, StoreError
 from daq.files import PARTIAL_SUFFIX
 from daq.store import spool
-from daq.store.cores import across_cores
+from daq.store.cores import across_cores, or_fault
 from daq.store.header import StoredRun
 from daq.store.history import UnitHistory
 from daq.store.index import SUFFIX
@@ -48,7 +49,8 @@ def verify_store(store: Store) -> Verdict:
     files = [(run_id, path) for run_id, copies in paths.items() for path in copies]
     fingerprints: dict[str, dict[str, Path]] = {}
     expected_s = sum(_FILE_S + _RECORD_S * each.run.records for each in listed)
-    checked = list(across_cores(check_run, [path for _, path in files], expected_s))
+    check = partial(or_fault, check_run)
+    checked = list(across_cores(check, [path for _, path in files], expected_s))
     for (run_id, path), found in zip(files, checked, strict=True):
         if isinstance(found, StoreError):
             (verdict.notes if run_id in excluded else verdict.problems).append(str(found))

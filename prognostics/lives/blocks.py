@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from daq.errors import StoreError
 from daq.store import cache
 from daq.store.cores import across_cores
 from daq.store.header import StoredRun
@@ -30,14 +29,9 @@ class BlockTables:
         known = [self._known(run) for run in runs]
         new = [run for run, table in zip(runs, known, strict=True) if table is None]
         expected_s = sum(_RUN_S + _VALUE_S * run.records * len(run.header.channels) for run in new)
-        condense, tables = functools.partial(_condense, self._store.root), []
+        condense = functools.partial(_condense, self._store.root)
         with contextlib.closing(across_cores(condense, new, expected_s)) as condensed:
-            for table in known:
-                found = next(condensed) if table is None else table
-                if isinstance(found, StoreError):
-                    raise found
-                tables.append(found)
-        return tables
+            return [next(condensed) if table is None else table for table in known]
 
     def _known(self, run: StoredRun) -> Floats | None:
         if run.path.suffix != SUFFIX:

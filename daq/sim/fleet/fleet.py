@@ -1,5 +1,7 @@
 """A fleet of simulated lives, in memory or in a store."""
 
+import contextlib
+import functools
 import hashlib
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ from daq.errors import InputError, RefusedError
 from daq.files import make_folder, sync_folder
 from daq.sim.fleet.designs import DESIGNS
 from daq.sim.fleet.life import SimulatedLife, live
+from daq.store.cores import across_cores
 from daq.store.header import RunHeader
 from daq.store.ledger import Entry, write_entry
 from daq.store.run_writer import write_run
@@ -22,6 +25,7 @@ LIFE_RANGE_H = (0.05, 10_000.0)
 _FIRST_START = datetime(2025, 1, 6, 8, tzinfo=UTC)
 _REST = timedelta(hours=2)
 _RETIRED_EVERY = 3
+_RUN_S = 0.012
 
 
 def simulate_fleet(
@@ -94,9 +98,11 @@ def write_fleet(
                 f"{root} already has a unit {life.unit}. Give another --prefix or --store."
             )
     with tempfile.TemporaryDirectory(prefix=".fleet-", dir=root) as staging:
-        for life in lives:
-            _write_life(Path(staging), life)
-            on_written(life)
+        write = functools.partial(_write_life, Path(staging))
+        expected_s = _RUN_S * sum(len(life.starts) for life in lives)
+        with contextlib.closing(across_cores(write, lives, expected_s)) as written:
+            for life, _ in zip(lives, written, strict=True):
+                on_written(life)
         for life in lives:
             Path(staging, life.unit).rename(root / life.unit)
     sync_folder(root)
