@@ -1,1 +1,6 @@
 """The engine paper's network, its ablations and its baselines. Only training needs torch."""
+
+import os
+
+# ONNX Runtime reports its use to Microsoft unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
