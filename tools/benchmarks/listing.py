@@ -56,7 +56,7 @@ def _list(store: Path, count: int) -> None:
         costs = (run_program("daq", *words, "--store", store) for _ in range(3))
         return min(costs, key=lambda cost: cost.seconds)
 
-    plain = run_process(sys.executable, "-c", _PLAIN, store, *_LISTED)
+    plain = list_plainly(store)
     first = run_program("daq", "runs", "--json", "--store", store)
     assert len(json.loads(first.stdout)) == count
     limit_s = 1 if count == _TARGET_RUNS else None
@@ -69,6 +69,10 @@ def _list(store: Path, count: int) -> None:
         beside("daq show E0:1", quickest("show", "E0:1"), plain),
         beside("Python: runs()", run_process(sys.executable, "-c", _NOTEBOOK, store), plain),
     )
+
+
+def list_plainly(store: Path) -> Cost:
+    return run_process(sys.executable, "-c", _PLAIN, store, *_LISTED)
 
 
 def fill_store(root: Path, count: int, rng: np.random.Generator) -> None:
