@@ -78,8 +78,8 @@ def shifted_fold(lives: Sequence[Life], seed: int) -> Fold | None:
     """About a third of the units: those that ran highest in a condition by which units differ."""
     if len(failed_units(lives)) < _SHIFT_UNITS:
         return None
-    preparation = Preparation.fit(lives)
-    basis, tracks = preparation.basis, [preparation.track(life) for life in lives]
+    preparation, tracks = Preparation.with_tracks(lives)
+    basis = preparation.basis
     means = np.array([track.conditions.mean(axis=0) for track in tracks])
     of_failed = means[[track.failed for track in tracks]]
     spreads = of_failed.std(axis=0)

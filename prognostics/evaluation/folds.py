@@ -97,8 +97,8 @@ def judge(
 def watch(schedule: Schedule, fold: Fold, lives: Sequence[Life]) -> tuple[Prospects, list[Watched]]:
     """The health index and the survival models, fitted without the fold's units."""
     training, unseen = fold.split(lives)
-    preparation = Preparation.fit(training)
-    known, new = (_tracks(preparation, part) for part in (training, unseen))
+    preparation, known = Preparation.with_tracks(training)
+    new = _tracks(preparation, unseen)
     model = fit_health(known, preparation)
     seen, tested = (Cohort(part, list(map(model.along, part))) for part in (known, new))
     watched = [

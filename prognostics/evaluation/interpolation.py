@@ -30,8 +30,7 @@ def check_networks(design: Design) -> None:
 
 def fit_half(design: Design, seed: int, name: str, lives: Sequence[Life]) -> State:
     """Columns of trials for the half that was not trained on."""
-    preparation = Preparation.fit(lives)
-    tracks = [preparation.track(life) for life in lives if life.failed]
+    tracks = [track for track in Preparation.with_tracks(lives)[1] if track.failed]
     job, masks = Job(name, tracks, rul_cap=design.rul_cap, seed=seed), training_half(tracks, seed)
     # Any one label gives away a life's length, which is all that the baseline learns.
     family = cast(Any, family_of(name))

@@ -76,17 +76,16 @@ class Basis:
             return np.empty((len(life.age), 0))
         load = np.nan_to_num(life.table([self.load_name])[:, 0] / self.load_scale)
         # Blocks go on a grid of elapsed time, so that a rest within a run cools the unit too.
-        memory = int(4 * max(_LAGS_S) / BLOCK_S)
-        advance = np.clip(np.rint(np.diff(life.run_time_s, prepend=0) / BLOCK_S), 1, memory)
-        advance[np.diff(life.start, prepend=-1) != 0] = memory
-        slot = np.cumsum(advance).astype(int) - memory
-        lagged = []
-        for power in (0, 1, 2):
-            grid = np.bincount(slot, load**power, minlength=1)
-            for lag_s in _LAGS_S:
-                kernel = np.exp(-np.arange(int(4 * lag_s / BLOCK_S)) * BLOCK_S / lag_s)
-                lagged.append(np.convolve(grid, kernel / kernel.sum())[slot])
-        return np.column_stack(lagged)
+        elapsed = np.rint(np.diff(life.run_time_s, prepend=0) / BLOCK_S)
+        elapsed[np.diff(life.start, prepend=-1) != 0] = np.inf
+        lagged = np.empty((3, len(_LAGS_S), len(load)))
+        for column, lag_s in enumerate(_LAGS_S):
+            kernel = np.exp(-np.arange(int(4 * lag_s / BLOCK_S)) * BLOCK_S / lag_s)
+            slot = np.cumsum(np.clip(elapsed, 1, len(kernel))).astype(int) - len(kernel)
+            for power in range(3):
+                grid = np.bincount(slot, load**power, minlength=1)
+                lagged[power, column] = np.convolve(grid, kernel / kernel.sum())[slot]
+        return lagged.reshape(3 * len(_LAGS_S), len(load)).T
 
 
 def _regimes(standard: Floats) -> Floats:

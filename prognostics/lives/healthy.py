@@ -91,9 +91,9 @@ class _Regression:
         self._middle = sample.terms[self._early].mean(axis=0)
         self._opening = sample.terms[self._early] - self._middle
         self._opening_gram = self._opening.T @ self._opening
-        self._design = np.empty_like(sample.terms)
-        for index, column in enumerate((sample.terms - self._middle).T):
-            self._design[:, index] = self._within(column)
+        self._design = np.subtract(sample.terms, self._middle, order="F")
+        for column in self._design.T:
+            column[:] = self._within(column)
         self._gram = self._design.T @ self._design
 
     def fit(self, values: Floats, by_regime: bool) -> tuple[Floats, Floats, float] | None:

@@ -41,7 +41,25 @@ class Preparation:
     @classmethod
     def fit(cls, lives: Sequence[Life], step: float | None = None) -> "Preparation":
         """By default a step is such that the median failed life has STEPS_PER_LIFE of them."""
+        return cls.with_tracks(lives, step)[0]
+
+    @classmethod
+    def with_tracks(
+        cls, lives: Sequence[Life], step: float | None = None
+    ) -> tuple["Preparation", list[Track]]:
+        """The fit, and the track of each life that has records, which fitting makes anyway."""
         lives = [life for life in lives if len(life.age)]
+        unscaled = cls._unscaled(lives, step)
+        # Pooling blocks into steps averages noise away, so the scale is taken afterwards.
+        tracks = list(map(unscaled._unscaled_track, lives))
+        signals = np.concatenate([track.signals for track in tracks], dtype=np.float32)
+        early = np.concatenate([_progress(track.age) <= HEALTHY_SHARE for track in tracks])
+        spread = np.maximum(_root_mean_square(signals[early]), 0.02 * _root_mean_square(signals))
+        fitted = replace(unscaled, spread=np.where(spread > 0, spread, 1))
+        return fitted, list(map(fitted._scaled, tracks))
+
+    @classmethod
+    def _unscaled(cls, lives: Sequence[Life], step: float | None) -> "Preparation":
         if not lives:
             raise InputError("No unit has any time recorded while it turned. See `daq runs`.")
         stride = -(-sum(len(life.age) for life in lives) // _FIT_BLOCKS)
@@ -83,15 +101,7 @@ class Preparation:
             _depends(basis, healthy, standard, past_load),
             np.ones(len(names)),
             {name: why for name, why in left_out.items() if name not in inputs},
-        )._with_spread(lives)
-
-    def _with_spread(self, lives: Sequence[Life]) -> "Preparation":
-        """Pooling blocks into steps averages noise away, so the scale is taken afterwards."""
-        tracks = [self.track(life) for life in lives]
-        signals = np.concatenate([track.signals for track in tracks])
-        early = np.concatenate([_progress(track.age) <= HEALTHY_SHARE for track in tracks])
-        spread = np.maximum(_root_mean_square(signals[early]), 0.02 * _root_mean_square(signals))
-        return replace(self, spread=np.where(spread > 0, spread, 1))
+        )
 
     @property
     def sizes(self) -> Floats:
@@ -99,11 +109,18 @@ class Preparation:
         return self.spread * self.healthy.typical_scatter
 
     def track(self, life: Life) -> Track:
+        return self._scaled(self._unscaled_track(life))
+
+    def _scaled(self, track: Track) -> Track:
+        return replace(track, signals=(track.signals / self.spread).astype(np.float32))
+
+    def _unscaled_track(self, life: Life) -> Track:
         standard = self.basis.standardised(life)
         terms = self.basis.terms(standard, self.basis.past_load(life))
         values = _compressed(life.table(self.signal_names), self.log_scale)
-        signals = self.healthy.departure(terms, values) / self.spread
-        signals[np.isnan(standard) @ self.depends] = np.nan
+        signals = self.healthy.departure(terms, values)
+        if (unknown := np.isnan(standard)).any():
+            signals[unknown @ self.depends] = np.nan
         firsts, lasts = _steps(life.span, self.step)
         # Conditions that move no sensor are noise, which a model would only overfit.
         names = self.basis.names if self.healthy.uses_conditions else []
@@ -115,7 +132,7 @@ class Preparation:
             age=age,
             signals=_pooled(signals, life.span, firsts, lasts),
             signal_names=tuple(self.signal_names),
-            conditions=np.nan_to_num(conditions),
+            conditions=np.nan_to_num(conditions).astype(np.float32),
             condition_names=tuple(names),
             services=np.searchsorted(life.service_ages, age - self.step * 1e-3),
             entry_age=life.entry_age,
@@ -203,10 +220,12 @@ def _steps(span: Floats, step: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _pooled(values: Floats, span: Floats, firsts: np.ndarray, lasts: np.ndarray) -> Floats:
     def total(weighted: Floats) -> Floats:
-        running = np.vstack([np.zeros(values.shape[1]), np.cumsum(weighted, axis=0)])
+        running = np.zeros((len(weighted) + 1, weighted.shape[1]))
+        np.cumsum(weighted, axis=0, out=running[1:])
         return np.asarray(running[lasts + 1] - running[firsts])
 
-    weights = ~np.isnan(values) * span[:, None]
+    weights = span[:, None]
+    if not (known := np.isfinite(values)).all():
+        values, weights = np.where(known, values, 0), known * weights
     covered = total(weights)
-    means = total(np.nan_to_num(values) * weights) / np.where(covered > 0, covered, np.nan)
-    return means.astype(np.float32)
+    return np.asarray(total(values * weights) / np.where(covered > 0, covered, np.nan))
