@@ -1,11 +1,16 @@
 """One answer for each unit: how long it has left, how sure that is, and why."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from daq.errors import InputError
+from daq.store.cores import across_cores
 from daq.store.records import Floats
 from prognostics.decision.cases import Cases
 from prognostics.decision.familiar import Caveats
@@ -19,6 +24,7 @@ from prognostics.lives.track import Track
 
 _MOST_SENSORS = 3
 _LEAST_SHARE = 0.1
+_LIFE_S, _LEAST_SHARED_LIVES = 0.005, 100
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,19 @@ def answer_fleet(
     """An answer for each life, most urgent first."""
     if mission is not None and not 0 < mission < np.inf:
         raise InputError(f"mission is {mission}. Give a length above zero, or None.")
+    # Each process has to load the models again, so it gets one large share.
+    count = int(np.clip(len(lives) // _LEAST_SHARED_LIVES, 1, os.cpu_count() or 1))
+    shares = [lives[first::count] for first in range(count)]
+    answer = partial(_answers, predictor, mission)
+    if count == 1:
+        return sorted(answer(lives), key=_urgency)
+    # OpenMP's threads do not survive a fork, and a process that waits for them hangs.
+    with threadpool_limits(1):
+        answered = list(across_cores(answer, shares, _LIFE_S * len(lives)))
+    return sorted(chain.from_iterable(answered), key=_urgency)
+
+
+def _answers(predictor: Predictor, mission: float | None, lives: Sequence[Life]) -> list[Answer]:
     answers, tracks = [], []
     for life in lives:
         if why := mismatch(predictor, life):
@@ -89,8 +108,7 @@ def answer_fleet(
     healths = [_with_health(predictor, track) for track in tracks]
     answers += _with_life(predictor, tracks, healths, mission)
     conflicts = {life.unit: life.conflicts for life in lives}
-    answers = [replace(each, notes=[*each.notes, *conflicts[each.unit]]) for each in answers]
-    return sorted(answers, key=_urgency)
+    return [replace(each, notes=[*each.notes, *conflicts[each.unit]]) for each in answers]
 
 
 def track_of(predictor: Predictor, life: Life) -> Track:

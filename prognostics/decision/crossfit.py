@@ -78,8 +78,7 @@ def cross_fit(
 def plan_fits(lives: Sequence[Life], names: Sequence[str], recipe: Recipe) -> Plan:
     set_aside = reserved_units(failed_units(lives), recipe)
     fitted = [life for life in lives if life.unit not in set_aside]
-    preparation = Preparation.fit(fitted)
-    tracks = [preparation.track(life) for life in fitted]
+    preparation, tracks = Preparation.with_tracks(fitted)
     reserved = [preparation.track(life) for life in lives if life.unit in set_aside]
     shares = split_units(fitted, recipe.folds, recipe.seed)
     # One failed unit leaves none to hold out. The paper's recipe is too slow to repeat.

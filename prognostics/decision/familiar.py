@@ -59,6 +59,8 @@ class Familiar:
             n for life in lives for n, c in life.channels.items() if c.role == "condition"
         }.union(tracks[0].condition_names)
         signals = np.concatenate([track.signals for track in tracks])
+        names = tracks[0].signal_names
+        repeats = [_repeats(life.table(names)).max(axis=0) for life in lives]
         # Every sensor counts for something: a model that ignores one today may not tomorrow.
         importance = importance + 0.1 * importance.mean() + 1e-12
         return cls(
@@ -68,23 +70,21 @@ class Familiar:
             },
             _range(signals),
             importance / importance.sum(),
-            {
-                name: int(np.median([_repeats(life, name).max() for life in lives]))
-                for name in tracks[0].signal_names
-            },
+            dict(zip(names, np.median(repeats, axis=0).astype(int).tolist(), strict=True)),
             max(track.end_age for track in tracks if track.failed),
             len(tracks),
         )
 
     def without_stuck(self, life: Life) -> Life:
         """The life with NaN wherever a sensor has repeated itself for too long to be alive."""
-        values = dict(life.values)
-        for name in self.longest_repeat.keys() & values.keys():
-            repeats = _repeats(life, name)
-            stuck = repeats > max(_STUCK_BLOCKS, 4 * self.longest_repeat[name])
-            if stuck.any():
-                values[name] = np.where(stuck, np.nan, values[name])
-        return replace(life, values=values)
+        names = [name for name in self.longest_repeat if name in life.values]
+        most = np.maximum(_STUCK_BLOCKS, [4 * self.longest_repeat[name] for name in names])
+        stuck = _repeats(life.table(names)) > most
+        alive = {
+            names[column]: np.where(stuck[:, column], np.nan, life.values[names[column]])
+            for column in np.flatnonzero(stuck.any(axis=0))
+        }
+        return replace(life, values=life.values | alive)
 
     def caveats(self, track: Track, preparation: Preparation) -> Caveats:
         caveats = Caveats()
@@ -140,8 +140,7 @@ def _range(values: Floats) -> Floats:
     return np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)], float)
 
 
-def _repeats(life: Life, name: str) -> np.ndarray:
+def _repeats(values: Floats) -> np.ndarray:
     """For each block, how many in a row have had its value, up to the rounding of a mean."""
-    values = life.table([name])[:, 0]
-    changed = ~(np.abs(np.diff(values, prepend=np.nan)) <= 1e-12 * np.abs(values))
-    return np.asarray(np.arange(len(values)) - latest_row(changed) + 1)
+    changed = ~(np.abs(np.diff(values, axis=0, prepend=np.nan)) <= 1e-12 * np.abs(values))
+    return np.asarray(np.arange(len(values))[:, None] - latest_row(changed) + 1)

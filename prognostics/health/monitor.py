@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from daq.errors import InputError
 from daq.store.history import UnitHistory
 from daq.store.store import Store
+from daq.store.watched import WatchedStore
 from prognostics.health.fitting import fit_health
 from prognostics.health.index import Health, HealthModel
 from prognostics.health.settings import DEFAULTS, HealthSettings
@@ -62,7 +63,7 @@ class HealthMonitor:
         unit_type: str | None = None,
         exclude: Collection[str] = (),
     ) -> None:
-        self._store, self._units, self._settings = store, units, settings
+        self._store, self._units, self._settings = WatchedStore(store.root), units, settings
         self._unit_type, self._exclude = unit_type, exclude
         self._tables = BlockTables(store)
         self._fits: dict[Sort, _Fit] = {}
@@ -100,10 +101,9 @@ class HealthMonitor:
         lives = [life for life in lives if len(life.age)]
         check_alike(lives)
         try:
-            preparation = Preparation.fit(lives)
+            preparation, tracks = Preparation.with_tracks(lives)
         except InputError as why:
             return [Reading(unknown_health(latest[each.unit], str(why))) for each in shown]
-        tracks = [preparation.track(life) for life in lives]
         model = fit_health(tracks, preparation, self._settings)
         fit = self._fits[sort] = _Fit(preparation, model, age or 1e-12, failures)
         made = {track.unit: track for track in tracks if track.life is latest[track.unit]}

@@ -5,6 +5,7 @@ import pytest
 
 from daq.channels import Channel
 from daq.errors import InputError
+from prognostics.decision import answers
 from prognostics.decision.answers import answer_fleet
 from prognostics.decision.predictor import Predictor
 from prognostics.decision.recipe import Recipe
@@ -92,6 +93,14 @@ def test_hours_run_since_the_last_record_come_off_the_answer(predictor):
     life = running(seen=100)
     later = answer(predictor, replace(life, end_age=life.end_age + 0.2))
     assert later.rul == pytest.approx(answer(predictor, life).rul - 0.2)
+
+
+def test_a_fleet_shared_among_processes_gets_the_answers_of_each_unit_alone(predictor, monkeypatch):
+    lives = [running(f"U{seen}", seen) for seen in (270, 200, 130, 60)]
+    alone = [answer(predictor, life, 0.2).rul for life in lives]
+    monkeypatch.setattr(answers, "_LEAST_SHARED_LIVES", 2)
+    monkeypatch.setattr(answers, "_LIFE_S", 1)
+    assert [each.rul for each in answer_fleet(predictor, lives[::-1], 0.2)] == pytest.approx(alone)
 
 
 def test_a_mission_that_is_no_length_is_refused(predictor):

@@ -47,6 +47,7 @@ def command(
 ) -> None:
     """Give each unit's remaining life, most urgent first."""
     from daq.store.store import Store
+    from daq.store.watched import WatchedStore
     from prognostics.cli.fleet_table import print_fleet
     from prognostics.cli.following import show_changes
     from prognostics.decision.answers import Answer
@@ -65,6 +66,7 @@ def command(
             raise SystemExit(SHORT_STATUS)
 
     with without_sklearn():
-        predictor, store = Predictor.load(model), Store(store_path)
+        predictor = Predictor.load(model)
+    store = (WatchedStore if following else Store)(store_path)
     score = partial(score_store, predictor, store, units, mission, unit_type, BlockTables(store))
     show_changes(score, show, every_s if following else None)
