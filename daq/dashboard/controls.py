@@ -3,39 +3,22 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
 from nicegui import background_tasks, ui
 
-from daq.dashboard.frame import Frame, NoticeList
+from daq.dashboard.frame import Frame
+from daq.dashboard.layout import FIELD, QUIET, SOLID, ErrorLine, NoticeList, card, line
 from daq.dashboard.site import Site
 from daq.errors import PropbenchError
 from daq.safety.supervisor import LEASE_S
 from daq.service import wording
 from daq.service.client import Status
 
-FIELD = "dense outlined"
-QUIET = "outline no-caps"
-SOLID = "unelevated no-caps"
 _NUDGE_PERCENT = 5
 # Only what is zero at rest. A slip of the finger must not shift a temperature under its limit.
 _TARED = ("thrust", "torque", "current", "fuel_flow")
-
-
-@contextlib.contextmanager
-def card(title: str) -> Iterator[ui.label]:
-    """Yields the label at the right of the title."""
-    with ui.element("section").classes("card"):
-        with ui.element().classes("card-title"):
-            ui.label(title)
-            aside = ui.label().classes("units")
-        yield aside
-
-
-def line() -> ui.element:
-    return ui.element().classes("line")
 
 
 class UnitCard:
@@ -79,8 +62,8 @@ class UnitCard:
         self._records.text = f"{run['records']:,} records" if run else ""
 
     async def _list_units(self, menu: ui.menu, site: Site) -> None:
-        units = await asyncio.to_thread(site.store.units)
-        with menu.clear():
+        with menu.clear(), ErrorLine().attempt():
+            units = await asyncio.to_thread(site.store.units)
             for unit in units:
                 ui.menu_item(unit, lambda chosen=unit: self._unit.set_value(chosen))
             if not units:

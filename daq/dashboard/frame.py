@@ -4,45 +4,26 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from nicegui import background_tasks, ui
 
 from daq.dashboard.feed import Feed
+from daq.dashboard.layout import NoticeList
 from daq.errors import PropbenchError
 from daq.safety.supervisor import LEASE_S
 from daq.service import wording
 from daq.service.wording import Notice
 
 _TABS = {"Live": "/", "Units": "/units", "Runs": "/runs"}
+_USE_WIRED_STOP = "use the wired emergency stop."
 _OFFLINE = (
     "This page has lost its connection. Its values are old and Cut cannot reach the bench: "
-    "use the wired emergency stop."
+    + _USE_WIRED_STOP
 )
 _SHORTEST_BEAT_S = 0.06
 _FLIP_S = 0.2
 _ANSWER_TIMEOUT_S = 5.0
-
-
-def show_level(element: ui.element, level: str) -> None:
-    element.classes(add=level, remove=" ".join({"ok", "warn", "cut", "old"} - {level}))
-
-
-class NoticeList:
-    """Lines of text that are drawn again only where they change."""
-
-    def __init__(self, classes: str) -> None:
-        self._box = ui.element().classes(classes)
-        self._labels: list[ui.label] = []
-
-    def show(self, notices: Sequence[Notice]) -> None:
-        while len(self._labels) > len(notices):
-            self._labels.pop().delete()
-        with self._box:
-            self._labels += [ui.label() for _ in notices[len(self._labels) :]]
-        for label, notice in zip(self._labels, notices, strict=True):
-            label.text = notice.text
-            show_level(label, notice.level)
 
 
 class Frame:
@@ -75,13 +56,15 @@ class Frame:
         self.on_beat = None
         for name, link in self._tabs.items():
             link.classes(**{"add" if name == tab else "remove": "current"})
-        waiting = ui.linear_progress(show_value=False).props("indeterminate").classes("waiting")
+        waiting = ui.label("Reading…").classes("waiting")
         try:
             with ui.element().classes("" if tab == "Live" else "sheet"):
                 yield
         except (PropbenchError, OSError) as error:
             ui.label(str(error)).classes("card empty")
-        waiting.delete()
+        finally:
+            if not waiting.is_deleted:
+                waiting.delete()
 
     @property
     def is_watched(self) -> bool:
@@ -139,10 +122,12 @@ class Frame:
             self._state.text = "No daemon"
             return
         self._bench.text = status["bench"] + (" · simulated" if status["simulated"] else "")
-        self._state.text = wording.state_text(status)
-        self._state.classes(replace=f"state {status['state']}")
+        self._cut.text = "Cut" if status["safety"]["can_cut"] else "No cut"
+        self._state.text = "No answer" if problem else wording.state_text(status)
+        self._state.classes(replace="state" if problem else f"state {status['state']}")
+        silence = Notice("cut", f"{problem} If the unit must stop, {_USE_WIRED_STOP}")
         lost = [Notice("warn", link["problem"]) for link in status["links"] if link["problem"]]
-        self._alarms.show([Notice("cut", problem)] if problem else wording.alarms(status) + lost)
+        self._alarms.show([silence] if problem else wording.alarms(status) + lost)
 
     async def _beat(self) -> None:
         phase, flipped_s = 0, 0.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from nicegui import ui
 
-from daq.dashboard.frame import show_level
+from daq.dashboard.layout import show_level
 from daq.quantities import Quantity, colour, quantities
 from daq.store.records import Records
 from daq.text import number_text
@@ -45,6 +45,12 @@ class Readouts:
                 np.r_[np.nan, thinned.values[name][past], np.nan] for name in quantity.channels
             )
             chart.data = np.array([time, *lines], dtype=np.float32)
+
+    def blank(self) -> None:
+        for name in self._values:
+            self.show_value(name, None, "old")
+        nothing = np.empty(0)
+        self.show_history(Records(nothing, dict.fromkeys(self._units, nothing)), 0, 1)
 
     def _build_card(self, quantity: Quantity) -> None:
         count = len(quantity.channels)

@@ -6,14 +6,16 @@ from bisect import bisect_right
 
 from nicegui import ui
 
-from daq.dashboard.controls import FIELD, SOLID, line
 from daq.dashboard.feed import HISTORY_S
-from daq.dashboard.frame import Frame, NoticeList
-from daq.dashboard.opened_run import OpenedRun, address, run_title, time_text
+from daq.dashboard.frame import Frame
+from daq.dashboard.layout import FIELD, SOLID, ErrorLine, NoticeList, line
+from daq.dashboard.opened_run import OpenedRun, open_run
 from daq.dashboard.readouts import CHART_BINS, CHART_PERIOD_S, Readouts
+from daq.dashboard.run_names import address, run_title
 from daq.service.wording import event_notice
 from daq.store.playhead import Playhead
 from daq.store.store import Store
+from daq.store.wording import time_text
 
 _UPDATE_S = 0.1
 _EVENTS_SHOWN = 3
@@ -22,7 +24,7 @@ _SCROLL_S = 10.0
 
 
 async def show_replay(store: Store, frame: Frame, run: str) -> None:
-    replay = _Replay(await asyncio.to_thread(OpenedRun, store, run))
+    replay = _Replay(await open_run(store, run))
     # A browser that has fallen behind is not sent more.
     ui.timer(_UPDATE_S, lambda: replay.update() if frame.is_watched else None)
 
@@ -30,7 +32,7 @@ async def show_replay(store: Store, frame: Frame, run: str) -> None:
 class _Replay:
     def __init__(self, run: OpenedRun) -> None:
         self._run = run
-        self._playhead = head = Playhead(float(run.time[0]), float(run.time[-1]), time.monotonic)
+        self._playhead = head = Playhead(run.first, run.last, time.monotonic)
         self._shown: tuple[float, float] | None = None
         self._charted_s = 0.0
         self._dragging = False
@@ -40,19 +42,20 @@ class _Replay:
                 with ui.element("h1").classes("grow"):
                     ui.link(run_title(run.listed), address("/view", run.listed))
                 self._clock = ui.label().classes("clock")
-            with line():
+            with line().classes("wrapping"):
                 self._play = ui.button("Pause", on_click=self._toggle).props(SOLID).classes("play")
                 speed = ui.number("Speed", value=1, min=0.01, suffix="×").props(FIELD)
                 speed.classes("play").on_value_change(lambda event: self._set_speed(event.value))
                 self._slider = ui.slider(min=head.first, max=head.last, step=0, value=head.first)
-                self._slider.classes("grow q-mx-md").on("change", lambda e: head.seek(e.args))
+                self._slider.classes("track").on("change", lambda e: head.seek(e.args))
                 self._slider.on("pan", lambda event: self._drag(event.args == "start"))
             self._events = NoticeList("log")
+            self._error = ErrorLine()
         with ui.element().classes("replayed"):
             self._readouts = Readouts(run.units)
 
     async def update(self) -> None:
-        run, head = self._run, self._playhead
+        head = self._playhead
         if self._dragging:
             head.seek(self._slider.value or 0)
         position, span = head.position, max(HISTORY_S, head.speed * _SCROLL_S)
@@ -61,21 +64,33 @@ class _Replay:
         self._play.text = "Play" if head.paused else "Pause"
         if (position, span) == self._shown:
             return
+        self._show_position(position)
+        with self._error.attempt():
+            await self._show_values(position, span)
+        if self._error.has_failed:
+            # Earlier values must not pass for those of this moment.
+            head.set_paused(True)
+            head.seek(position)
+            self._shown = position, span
+            self._readouts.blank()
+
+    def _show_position(self, position: float) -> None:
+        run, events = self._run.listed.run, self._run.events
         self._slider.value = position
-        self._clock.text = (
-            f"{time_text(run.listed, position)} of {time_text(run.listed, head.last)}"
-        )
-        passed = bisect_right(run.events, position, key=lambda event: event.time)
+        self._clock.text = f"{time_text(run, position)} of {time_text(run, run.last_time)}"
+        passed = bisect_right(events, position, key=lambda event: event.time)
         self._events.show(
             [
-                event_notice(time_text(run.listed, event.time), event.type, event.text)
-                for event in run.events[max(passed - _EVENTS_SHOWN, 0) : passed][::-1]
+                event_notice(time_text(run, event.time), event.type, event.text)
+                for event in events[max(passed - _EVENTS_SHOWN, 0) : passed][::-1]
             ]
         )
-        record = await asyncio.to_thread(run.record_at, position)
-        for name, values in record.values.items():
-            self._readouts.show_value(name, float(values[0]), "ok")
-        if head.paused or time.monotonic() - self._charted_s >= CHART_PERIOD_S:
+
+    async def _show_values(self, position: float, span: float) -> None:
+        run = self._run
+        for name, value in (await asyncio.to_thread(run.values_at, position)).items():
+            self._readouts.show_value(name, value, "ok")
+        if self._playhead.paused or time.monotonic() - self._charted_s >= CHART_PERIOD_S:
             thinned = await asyncio.to_thread(run.thinned, position - span, position, CHART_BINS)
             self._readouts.show_history(thinned, position, span)
             self._shown, self._charted_s = (position, span), time.monotonic()

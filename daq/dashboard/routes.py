@@ -2,12 +2,14 @@
 
 from nicegui import ui
 
-from daq.dashboard import store_pages
 from daq.dashboard.frame import Frame
 from daq.dashboard.live_page import show_live
+from daq.dashboard.means_page import show_means
 from daq.dashboard.replay_page import show_replay
+from daq.dashboard.run_list import show_all_runs
 from daq.dashboard.run_page import show_runs
 from daq.dashboard.site import Site
+from daq.dashboard.unit_pages import show_one_unit, show_units
 
 
 def build_page(site: Site) -> None:
@@ -19,19 +21,19 @@ def build_page(site: Site) -> None:
 
     async def means() -> None:
         with frame.content("Live"), ui.element().classes("sheet"):
-            await store_pages.show_means(site)
+            await show_means(site.feed)
 
     async def units() -> None:
         with frame.content("Units"):
-            await store_pages.show_units(site.store)
+            await show_units(site.store)
 
     async def one_unit(unit: str) -> None:
         with frame.content("Units"):
-            await store_pages.show_one_unit(site.store, unit)
+            await show_one_unit(site.store, unit)
 
     async def all_runs() -> None:
         with frame.content("Runs"):
-            await store_pages.show_all_runs(site.store)
+            await show_all_runs(site.store)
 
     async def view(runs: str = "") -> None:
         with frame.content("Runs"):

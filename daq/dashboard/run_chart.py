@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from daq.dashboard.opened_run import OpenedRun, run_title
+from daq.dashboard.opened_run import OpenedRun
+from daq.dashboard.run_names import run_title
 from daq.quantities import Quantity, colour, quantities
 from daq.store.header import Event
-from daq.store.records import Floats
+from daq.store.records import Floats, Records
+from daq.store.thinning import lone_readings
 
 _BINS = 600
 _PANEL_PX = 150
@@ -32,7 +34,9 @@ def height_px(runs: Sequence[OpenedRun]) -> int:
 def chart_options(runs: Sequence[OpenedRun], begin: float, end: float) -> dict[str, Any]:
     shown = panels(runs)
     tables = [run.thinned(begin, end, _BINS) for run in runs]
-    series = [line for index, panel in enumerate(shown) for line in _lines(runs, panel, index)]
+    series = [
+        line for index, panel in enumerate(shown) for line in _lines(runs, tables, panel, index)
+    ]
     tops = [index * _PANEL_PX for index in range(len(shown))]
     labels = {"color": _GREY, "fontSize": 11}
     grid_lines = {"lineStyle": {"color": "#edf0f4"}}
@@ -105,7 +109,9 @@ def chart_options(runs: Sequence[OpenedRun], begin: float, end: float) -> dict[s
     }
 
 
-def _lines(runs: Sequence[OpenedRun], panel: Quantity, index: int) -> list[dict[str, Any]]:
+def _lines(
+    runs: Sequence[OpenedRun], tables: Sequence[Records], panel: Quantity, index: int
+) -> list[dict[str, Any]]:
     overlaid = len(runs) > 1
     return [
         {
@@ -117,7 +123,9 @@ def _lines(runs: Sequence[OpenedRun], panel: Quantity, index: int) -> list[dict[
             "encode": {"x": 0, "y": list(run.units).index(name) + 1},
             "xAxisIndex": index,
             "yAxisIndex": index,
-            "showSymbol": False,
+            "showSymbol": bool(lone_readings(tables[run_index].values[name]).any()),
+            "symbol": "circle",
+            "symbolSize": 3,
             "lineStyle": {"width": 1},
             "emphasis": {"disabled": True},
         }

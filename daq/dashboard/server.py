@@ -1,8 +1,10 @@
 """Starting the dashboard."""
 
 import contextlib
+import gc
 import ipaddress
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -52,8 +54,16 @@ def serve(
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
+        _keep_responsive()
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _keep_responsive() -> None:
+    """The store is read in threads, which must not hold up a live value or a cut."""
+    sys.setswitchinterval(0.0005)
+    # A full collection stops every thread, and would walk all that the libraries have loaded.
+    gc.freeze()
 
 
 def _listen(host: str, port: int) -> socket.socket:

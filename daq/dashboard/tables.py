@@ -1,27 +1,50 @@
-"""Tables and facts. Every cell is shown as text."""
+"""A table of any length. Every cell is shown as text."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from nicegui import ui
+
+from daq.dashboard.layout import ErrorLine
+
+Row = TypeVar("Row")
 
 _PAGE_ROWS = 25
 
 
-def paged_table(
+async def paged_table(
     columns: Sequence[str],
-    count: int,
-    cells: Callable[[int], Sequence[str]],
-    on_click: Callable[[int], object] | None = None,
+    rows: Sequence[Row],
+    cells: Callable[[Row], Sequence[str]],
+    on_click: Callable[[Row], object] | None = None,
     *,
     numbers: Sequence[str] = (),
     prose: Sequence[str] = (),
     selectable: bool = False,
 ) -> ui.table:
-    """`count` rows, of which the browser gets one page at a time. A row's `id` is its index."""
+    """`cells` may read the store: it is called in a thread, and only for the page in view.
+
+    The `id` of a row in the browser is its index in `rows`.
+    """
+    turning = asyncio.Lock()
+
+    def read_page(page: int) -> list[dict[str, Any]]:
+        return [
+            {"id": row, **{f"c{index}": text for index, text in enumerate(cells(rows[row]))}}
+            for row in range(len(rows))[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]
+        ]
+
+    def place(page: int) -> dict[str, int]:
+        return {"page": page, "rowsPerPage": _PAGE_ROWS, "rowsNumber": len(rows)}
+
+    async def turn_to(page: int) -> None:
+        async with turning:
+            with error.attempt():
+                table.rows, table.pagination = await asyncio.to_thread(read_page, page), place(page)
+
     table = ui.table(
-        rows=[],
+        rows=await asyncio.to_thread(read_page, 1),
         columns=[
             {
                 "name": f"c{index}",
@@ -32,35 +55,13 @@ def paged_table(
             }
             for index, label in enumerate(columns)
         ],
+        pagination=place(1),
         selection="multiple" if selectable else None,
     )
+    error = ErrorLine()
     table.props["rows-per-page-options"] = [_PAGE_ROWS]
-    table.props["hide-bottom"] = count <= _PAGE_ROWS
-
-    def show_page(page: int) -> None:
-        first = (page - 1) * _PAGE_ROWS
-        rows: list[dict[str, Any]] = [
-            {"id": row, **{f"c{index}": text for index, text in enumerate(cells(row))}}
-            for row in range(first, min(first + _PAGE_ROWS, count))
-        ]
-        table.rows = rows
-        table.pagination = {"page": page, "rowsPerPage": _PAGE_ROWS, "rowsNumber": count}
-
-    show_page(1)
-    table.on("request", lambda event: show_page(event.args["pagination"]["page"]), ["pagination"])
+    table.props["hide-bottom"] = len(rows) <= _PAGE_ROWS
+    table.on("request", lambda event: turn_to(event.args["pagination"]["page"]), ["pagination"])
     if on_click:
-        table.on("row-click", lambda event: on_click(event.args[1]["id"]), [[], ["id"]])
+        table.on("row-click", lambda event: on_click(rows[event.args[1]["id"]]), [[], ["id"]])
     return table
-
-
-def facts(values: Mapping[str, str]) -> None:
-    with ui.element().classes("facts"):
-        for name, value in values.items():
-            with ui.element():
-                ui.label(name).classes("hint")
-                ui.label(value).classes("fact")
-
-
-def date_text(iso: str | None) -> str:
-    """In the time zone of the machine that serves the page."""
-    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M}" if iso else "undated"

@@ -68,6 +68,10 @@ def test_operator_arms_runs_a_profile_trips_a_limit_resets_and_opens_the_run(
     page.get_by_label("Profile file").click()
     page.get_by_role("option", name="soak").click()
     expect(page.get_by_text("up to 60% throttle")).to_be_visible()
+    (tmp_path / "profiles" / "soak.toml").write_text("step = [{ throttle = 61, hold_s = 600 }]")
+    page.get_by_label("Profile file").click()
+    page.get_by_role("option", name="soak").click()
+    expect(page.get_by_text("up to 61% throttle")).to_be_visible()
     press_until(page, "Run", lambda: safety(bench)["profile"])
     expect(page.locator("[data-channel=rpm] .number")).to_have_text(re.compile(r"^[4-6]\d{3}$"))
     expect(page.locator(".state")).to_contain_text("Recording E7")
@@ -114,6 +118,7 @@ def test_old_values_look_old_and_a_throttle_closes_without_its_page(bench, page,
         bench.daemon.send_signal(signal.SIGSTOP)
         expect(page.get_by_text("The daemon has not answered")).to_be_visible()
         expect(view).to_have_css("filter", OLD)
+        expect(page.locator(".state")).to_have_text("No answer")
         bench.daemon.send_signal(signal.SIGCONT)
         expect(view).to_have_css("filter", "none")
 

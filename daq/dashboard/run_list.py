@@ -1,0 +1,53 @@
+"""Lists of runs, from which one is opened or several are overlaid."""
+
+import asyncio
+from collections.abc import Sequence
+
+from nicegui import ui
+
+from daq.dashboard.layout import SOLID, heading, line, warnings
+from daq.dashboard.run_names import MAX_OVERLAID, address, run_facts
+from daq.dashboard.tables import paged_table
+from daq.errors import InputError
+from daq.store.history import ListedRun
+from daq.store.lookup import RunFilter, list_runs
+from daq.store.order import started_s
+from daq.store.store import Store
+
+
+async def show_all_runs(store: Store) -> None:
+    runs: list[ListedRun] = []
+    damaged: list[str] = []
+    # A unit at a time, so that leaving the page, or Ctrl-C, ends a long first reading.
+    for unit in await asyncio.to_thread(store.units):
+        wanted = RunFilter(unit=unit, with_excluded=True)
+        own, unreadable = await asyncio.to_thread(list_runs, store, wanted)
+        runs += own
+        damaged += unreadable
+    warnings(dict.fromkeys(damaged))
+    if not runs:
+        raise InputError(
+            f"{store.root.resolve()} has no runs yet. Record one, or use `daq import`."
+        )
+    await asyncio.to_thread(runs.sort, key=lambda listed: started_s(listed.run) or 0)
+    await runs_table(runs[::-1])
+
+
+async def runs_table(runs: Sequence[ListedRun]) -> None:
+    def compare() -> None:
+        ui.navigate.to(address("/view", *(runs[row["id"]] for row in table.selected)))
+
+    with line():
+        heading("Runs").classes("grow")
+        ui.label(f"Tick 2 to {MAX_OVERLAID} runs to overlay them.").classes("hint")
+        button = ui.button("Compare", on_click=compare).props(SOLID)
+        button.disable()
+    table = await paged_table(
+        ["Unit", "Start", *run_facts(runs[0])],
+        runs,
+        lambda each: [each.unit, str(each.start or each.standing), *run_facts(each).values()],
+        lambda each: ui.navigate.to(address("/view", each)),
+        numbers=["Start", "Length", "Records"],
+        selectable=True,
+    )
+    table.on_select(lambda: button.set_enabled(2 <= len(table.selected) <= MAX_OVERLAID))

@@ -1,0 +1,86 @@
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from daq.channels import MOTOR
+from daq.dashboard import opened_run
+from daq.dashboard.answer_facts import answer_facts
+from daq.dashboard.run_chart import chart_options
+from daq.store.answers import LatestAnswer
+from daq.store.header import RunHeader
+from daq.store.records import Records
+from daq.store.run_writer import write_run
+from daq.store.store import Store
+
+
+def store_run(root, time, current, day=1):
+    header = RunHeader(
+        run_id=f"{day:012x}",
+        recorded_unit="M1",
+        kind="motor",
+        origin="imported",
+        rate_hz=20,
+        channels=(MOTOR["rpm"], MOTOR["current"]),
+        end_reason="stopped",
+        started_at=f"2026-03-0{day}T12:00:00+00:00",
+    )
+    write_run(root, header, [Records(time, {"rpm": np.full(len(time), 3e3), "current": current})])
+
+
+def opened(root):
+    return asyncio.run(opened_run.open_run(Store(root), f"M1/{1:012x}"))
+
+
+def test_any_stretch_of_a_run_with_a_gap_shows_its_true_extremes_and_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(opened_run, "_BLOCK_VALUES", 20_000)
+    random = np.random.default_rng(0)
+    time = np.arange(50_000) / 20
+    time[30_000:] += 700
+    current = random.normal(size=len(time))
+    store_run(tmp_path, time, current)
+    run = opened(tmp_path)
+    for row, count in zip(random.integers(0, 49_990, 40), np.geomspace(2, 5e4, 40), strict=True):
+        rows = slice(row, row + int(count))
+        begin, end = time[rows][[0, -1]]
+        shown = run.thinned(begin, end, 50)
+        assert len(shown.time) < 150
+        assert shown.time[0] <= begin < end <= shown.time[-1]
+        slack = (end - begin) / 50 + 0.051
+        near = current[(time >= begin - slack) & (time <= end + slack)]
+        assert current[rows].max() <= shown.values["current"].max() <= near.max()
+        assert current[rows].min() >= shown.values["current"].min() >= near.min()
+        assert run.values_at(begin + 0.04)["current"] == current[row]
+    assert run.values_at(time[29_999] + 600)["current"] == current[29_999]
+
+
+@pytest.mark.parametrize("records", [1, 2, 1024, 1025])
+def test_a_short_run_is_drawn_whole(tmp_path, records):
+    values = np.arange(float(records))
+    store_run(tmp_path, values, values)
+    run = opened(tmp_path)
+    assert run.thinned(0, records, 600).values["current"].tolist() == values.tolist()
+    assert run.values_at(run.last)["current"] == records - 1
+
+
+def test_a_channel_logged_at_a_slower_rate_is_drawn_as_dots(tmp_path):
+    rows = np.arange(100)
+    store_run(tmp_path, rows / 20, np.where(rows % 10, np.nan, 5.0))
+    lines = chart_options([opened(tmp_path)], 0, 5)["series"]
+    dotted = {line["name"]: line["showSymbol"] for line in lines if "name" in line}
+    assert dotted == {"rpm": False, "current": True}
+
+
+def test_an_answer_from_before_an_overhaul_never_passes_for_the_new_life(tmp_path, run_program):
+    def shown(scored_at):
+        answer = LatestAnswer(scored_at.isoformat(), "hours", 1, 50, 31, 50, 1, False, [], 50)
+        return answer_facts(Store(tmp_path / "runs").history("M1"), answer)
+
+    time, before = np.arange(72_020) / 20, datetime.now(UTC)
+    store_run(tmp_path / "runs", time, time)
+    assert shown(before)[:2] == ("50.0+ h", "31.0 h to 50.0+ h")
+    run_program("daq", "unit", "overhaul", "M1")
+    store_run(tmp_path / "runs", time, time, day=2)
+    assert shown(before) == ("–", "–", "not scored")
+    assert shown(datetime.now(UTC) + timedelta(seconds=1))[0] == "50.0+ h"
