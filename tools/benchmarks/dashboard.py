@@ -1,28 +1,41 @@
-"""How soon Chromium shows a live value, and how soon it opens a long 20 Hz run."""
+"""Each page of the dashboard in Chromium, on three sizes of run and of store."""
 
+import contextlib
 import os
 import random
+import shutil
 import statistics
+import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
-import h5py
 import numpy as np
-from matplotlib.figure import Figure as Plot
-from playwright.sync_api import Browser
+import psutil
+from playwright.sync_api import Browser, Page
 
 from daq.channels import MOTOR
+from daq.service.client import Client
 from daq.sim.box.engine_box import EngineBox
 from daq.sim.box.scenario import Scenario
 from daq.store.header import Event, RunHeader
 from daq.store.records import Records
 from daq.store.run_writer import write_run
-from tools.benchmarks.measure import Figure, best_seconds, fresh_seed, report, scratch_folder
-from tools.benchmarks.operated_bench import CHARTED_LINES, chromium, running_dashboard, serving_box
+from tools.benchmarks.listing import fill_store, list_plainly
+from tools.benchmarks.measure import Figure, fresh_seed, report, run_process, scratch_folder
+from tools.benchmarks.operated_bench import (
+    CHARTED_LINES,
+    chromium,
+    running_dashboard,
+    serving_box,
+    wait_for,
+)
 
 _RATE_HZ = 20
 _SPIKE = 9000.0
+_PATIENCE_MS = 600_000
+_AXIS_END = f"""({CHARTED_LINES})()?.[0][0].at(-1)"""
 # Notes the time of the frame in which each new thrust is drawn.
 _WATCH_THRUST = """() => {
     const number = document.querySelector("[data-channel=thrust] .number");
@@ -32,104 +45,193 @@ _WATCH_THRUST = """() => {
         requestAnimationFrame(() => setTimeout(() => (shownAt[text] ??= Date.now())));
     }).observe(number, { childList: true, characterData: true, subtree: true });
 }"""
+_PLAIN_PLOT = """
+import sys, time, h5py
+from matplotlib.figure import Figure
+began_s, plot = time.perf_counter(), Figure(figsize=(13, 13))
+with h5py.File(sys.argv[1]) as file:
+    time_s = file["time"][:]
+    for axes, channel in zip(plot.subplots(len(file["channels"])), file["channels"].values()):
+        axes.plot(time_s, channel[:])
+plot.savefig(sys.argv[2])
+print(time.perf_counter() - began_s)
+"""
 
 
-def live_values(browser: Browser, folder: Path, trials: int, chance: random.Random) -> None:
-    """From a change at the sensor, so with the box's 20 Hz measuring and the 10 Hz poll."""
-    with (
-        EngineBox(folder / "box", scenario=Scenario()).running() as box,
-        serving_box(folder, box),
-        running_dashboard(folder) as (address, _),
-        browser.new_page() as page,
-    ):
-        box.start(throttle=50)
-        page.goto(address)
-        page.wait_for_selector(".quantity canvas")
-        page.evaluate(_WATCH_THRUST)
-        delays_ms = []
-        for thrust in range(1000, 1000 + trials):
-            changed_ms = 1000 * time.time()
-            box.force({"thrust": thrust})
-            time.sleep(chance.uniform(0.3, 0.4))
-            shown_ms = page.wait_for_function(f"shownAt['{thrust}']").json_value()
-            delays_ms.append(shown_ms - changed_ms)
-    report(
-        Figure("sensor to screen, median", statistics.median(delays_ms), "ms"),
-        Figure(f"sensor to screen, worst of {trials}", max(delays_ms), "ms", at_most=250),
-    )
-
-
-def write_long_run(root: Path, hours: float, seed: int) -> Path:
-    """Noise on a duty cycle, with a spike of one record in each channel."""
+def write_long_runs(root: Path, hours: float, seed: int) -> list[Path]:
+    """Two of unit M1: noise on a duty cycle, with a spike of one record in each channel."""
     generator = np.random.default_rng(seed)
     time_s = np.arange(round(hours * 3600 * _RATE_HZ)) / _RATE_HZ
     level = 1000 + 500 * (time_s // 30 % 2)
     values = {name: generator.normal(level, 10).astype(np.float32) for name in MOTOR}
     for column in values.values():
         column[generator.integers(len(time_s))] = _SPIKE
-    header = RunHeader(
-        run_id=f"{len(time_s):012x}",
-        recorded_unit="M1",
-        kind="motor",
-        origin="simulated",
-        rate_hz=_RATE_HZ,
-        channels=tuple(MOTOR.values()),
-        end_reason="stopped",
-    )
     events = [Event(at_s, "spin_up", "spin-up") for at_s in time_s[:: 60 * _RATE_HZ].tolist()]
-    return write_run(root, header, [Records(time_s, values)], events)
-
-
-def plot_plainly(path: Path) -> None:
-    plot = Plot(figsize=(13, 13))
-    with h5py.File(path) as file:
-        time_s = file["time"][:]
-        for axes, name in zip(plot.subplots(len(MOTOR)), MOTOR, strict=True):
-            axes.plot(time_s, file["channels"][name][:])
-    plot.savefig(path.parent.parent.parent / "plain.png")
-
-
-def long_run(browser: Browser, folder: Path, hours: float, seed: int) -> None:
-    """From a click in the list of runs to the drawn chart. The first click has nothing cached."""
-    path = write_long_run(folder / "runs", hours, seed)
-    with running_dashboard(folder) as (address, _), browser.new_page() as page:
-        times_s = []
-        for _ in range(3):
-            page.goto(f"{address}runs")
-            row = page.get_by_role("cell", name="M1")
-            row.hover()
-            began_s = time.perf_counter()
-            row.click()
-            drawn = page.wait_for_function(CHARTED_LINES)
-            times_s.append(time.perf_counter() - began_s)
-        [[_, *columns]] = drawn.json_value()
-    target_s = 1 if hours <= 10 else None
-    plain_s = best_seconds(lambda: plot_plainly(path), repeats=1)
-    name = f"open a run of {hours:g} h"
-    report(
-        Figure(f"{name}, the first time", times_s[0], "s", target_s),
-        Figure(f"{name}, again", min(times_s[1:]), "s", target_s),
-        Figure(f"{name}: h5py and matplotlib to a picture", plain_s, "s"),
-        Figure(
-            f"{name}: spikes drawn",
-            sum(max(column) == _SPIKE for column in columns),
-            at_least=len(MOTOR),
-        ),
+    headers = (
+        RunHeader(
+            run_id=f"{number:012x}",
+            recorded_unit="M1",
+            kind="motor",
+            origin="simulated",
+            rate_hz=_RATE_HZ,
+            channels=tuple(MOTOR.values()),
+            end_reason="stopped",
+        )
+        for number in (1, 2)
     )
+    return [write_run(root, header, [Records(time_s, values)], events) for header in headers]
+
+
+@contextlib.contextmanager
+def _tab(browser: Browser, address: str) -> Iterator[Page]:
+    with browser.new_page() as page:
+        page.set_default_timeout(_PATIENCE_MS)
+        page.goto(address)
+        yield page
+
+
+@contextlib.contextmanager
+def _launched(browser: Browser, folder: Path) -> Iterator[Page]:
+    """A page of a new dashboard, on a store that has never been listed."""
+    shutil.rmtree(folder / "runs" / ".cache", ignore_errors=True)
+    began_s = time.perf_counter()
+    with running_dashboard(folder) as (address, process), _tab(browser, address) as page:
+        page.wait_for_selector(".empty")
+        report(Figure("  launch to the first page", time.perf_counter() - began_s, "s"))
+        yield page
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak_kb = int(status.partition("VmHWM:")[2].split()[0])
+        cpu_s = sum(psutil.Process(process.pid).cpu_times()[:2])
+        report(Figure("  peak memory", peak_kb / 1000, "MB"), Figure("  CPU in all", cpu_s, "s"))
+
+
+def _time_click(
+    page: Page, name: str, target: str, drawn: str, at_most: float | None = None
+) -> float:
+    """From a click on the selector `target` until the script `drawn` is true."""
+    button = page.locator(target).first
+    button.hover()
+    began_s = time.perf_counter()
+    button.dispatch_event("click")
+    page.wait_for_function(drawn)
+    seconds = time.perf_counter() - began_s
+    report(Figure(f"  {name}", seconds, "s", at_most))
+    return seconds
+
+
+def _shows(text: str) -> str:
+    return f"document.querySelector('.page').innerText.includes({text!r})"
+
+
+def browse_store(browser: Browser, folder: Path, count: int) -> None:
+    print(f"A store of {count:,} runs")
+    units, runs = "nav a:text('Units')", "nav a:text('Runs')"
+    with _launched(browser, folder) as page:
+        _time_click(page, "list the units, the first time", units, _shows("Remaining life"))
+        _time_click(page, "then the runs, the first time", runs, _shows("Ended"))
+        _time_click(page, "list the units again", units, _shows("Remaining life"), 1)
+        _time_click(page, "a unit's page", "tbody td", _shows("Today"), 1)
+        page.click(units)
+        page.wait_for_function(_shows("Remaining life") + f" && !{_shows('Today')}")
+        again_s = _time_click(page, "list the runs again", runs, _shows("Ended"), 1)
+        _time_click(page, "their next page", "[aria-label='Next page']", _shows("26–50"))
+    plain = list_plainly(folder / "runs")
+    report(Figure("  a script that opens each file, against again", plain.seconds / again_s, "x"))
+
+
+def browse_runs(browser: Browser, folder: Path, hours: float, path: Path) -> None:
+    print(f"Runs of {hours:g} h at {_RATE_HZ} Hz")
+    runs, row = "nav a:text('Runs')", "td:text-is('M1')"
+    with _launched(browser, folder) as page:
+        page.click(runs)
+        first_s = _time_click(page, "open one", row, CHARTED_LINES, 1 if hours <= 10 else None)
+        [[_, *columns]] = page.evaluate(CHARTED_LINES)
+        spikes = sum(max(column) == _SPIKE for column in columns)
+        report(Figure("  spikes drawn", spikes, at_least=len(MOTOR)))
+        for name in ("zoom to a quarter", "zoom to a 16th", "zoom to a 64th"):
+            moved = f"{_AXIS_END} < {page.evaluate(_AXIS_END)}"
+            _time_click(page, name, "[aria-label='Zoom in']", moved, 1)
+        page.click(runs)
+        _time_click(page, "open it again", row, CHARTED_LINES, 1)
+        valued = "/[0-9]/.test(document.querySelector('.replayed .number')?.textContent)"
+        _time_click(page, "replay it, to the first value", "a:has-text('Replay')", valued, 1)
+        page.click(runs)
+        page.get_by_role("checkbox").first.click()
+        _time_click(page, "overlay another", "button:enabled:has-text('Compare')", CHARTED_LINES)
+    plain = run_process(sys.executable, "-c", _PLAIN_PLOT, path, folder / "plain.png")
+    report(
+        Figure("  h5py and matplotlib, against opening", float(plain.stdout) / first_s, "x"),
+        Figure("  their peak memory", plain.peak_mb, "MB"),
+    )
+
+
+def operate(browser: Browser, folder: Path, seed: int, trials: int, meanwhile: str = "") -> None:
+    """A value's way from the sensor, with the box's 20 Hz and the 10 Hz poll, and Cut's way back.
+
+    With `meanwhile`, the trials last while a second viewer opens that page for the first time.
+    """
+    print(f"The live page, while another opens {meanwhile}" if meanwhile else "The live page")
+    shutil.rmtree(folder / "runs" / ".cache", ignore_errors=True)
+    chance, shown_ms, cut_ms = random.Random(seed), [], []
+    with (
+        EngineBox(folder / "box", scenario=Scenario()).running() as box,
+        serving_box(folder, box),
+        running_dashboard(folder) as (address, _),
+        _tab(browser, address) as page,
+        _tab(browser, address + "means") as other,
+    ):
+        page.wait_for_selector(".quantity canvas")
+        page.evaluate(_WATCH_THRUST)
+        if meanwhile:
+            other.goto(address + meanwhile.removeprefix("/"))
+        for thrust in range(1000, 1000 + trials):
+            changed_ms = 1000 * time.time()
+            box.force({"thrust": thrust})
+            shown_ms.append(
+                page.wait_for_function(f"shownAt['{thrust}']").json_value() - changed_ms
+            )
+            cut_ms.append(_cut_ms(page, lambda: box.box.cut))
+            time.sleep(chance.uniform(0, 0.1))
+            if meanwhile and not other.locator(".waiting").count():
+                break
+    for name, delays_ms in (("sensor to screen", shown_ms), ("Cut button to the box", cut_ms)):
+        report(
+            Figure(f"  {name}, median", statistics.median(delays_ms), "ms"),
+            Figure(f"  {name}, worst of {len(delays_ms)}", max(delays_ms), "ms", at_most=250),
+        )
+
+
+def _cut_ms(page: Page, is_cut: Callable[[], bool]) -> float:
+    clicked_ms = page.evaluate("document.querySelector('.cut-button').click(), Date.now()")
+    wait_for(is_cut, pause_s=0.002)
+    delay_ms: float = 1000 * time.time() - clicked_ms
+    wait_for(lambda: Client().request("reset"))
+    wait_for(lambda: not is_cut())
+    return delay_ms
 
 
 @click.command(help=__doc__)
-@click.option("--trials", default=50, show_default=True, help="Live values to time.")
-@click.option("--hours", type=float, multiple=True, default=(1, 10), show_default=True)
-def main(trials: int, hours: tuple[float, ...]) -> None:
+@click.option("--trials", default=50, show_default=True, help="Live values and cuts to time.")
+@click.option("--hours", type=float, multiple=True, default=(1, 10, 100), show_default=True)
+@click.option("--runs", type=int, multiple=True, default=(100, 1000, 10_000), show_default=True)
+def main(trials: int, hours: tuple[float, ...], runs: tuple[int, ...]) -> None:
     seed = fresh_seed()
     with chromium() as browser, scratch_folder() as runtime:
         os.environ["PROPBENCH_RUNTIME"] = str(runtime)
         with scratch_folder() as folder:
-            live_values(browser, folder, trials, random.Random(seed))
+            operate(browser, folder, seed, trials)
         for length_h in hours:
             with scratch_folder() as folder:
-                long_run(browser, folder, length_h, seed)
+                path, _ = write_long_runs(folder / "runs", length_h, seed)
+                browse_runs(browser, folder, length_h, path)
+                if length_h == max(hours):
+                    operate(browser, folder, seed, trials, f"/view?runs=M1/{1:012x},M1/{2:012x}")
+        for count in runs:
+            with scratch_folder() as folder:
+                fill_store(folder / "runs", count, np.random.default_rng(seed))
+                browse_store(browser, folder, count)
+                if count == max(runs):
+                    operate(browser, folder, seed, trials, "/runs")
 
 
 if __name__ == "__main__":
