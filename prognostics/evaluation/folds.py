@@ -14,24 +14,22 @@ from prognostics.decision.crossfit import CrossFit, Plan, assemble, plan_fits
 from prognostics.evaluation.design import Design, Fold
 from prognostics.evaluation.lookahead import has_narx, look_ahead
 from prognostics.evaluation.probes import LANDMARK, WHOLE, describe, joined, probes_of
-from prognostics.evaluation.sensitivity import Watched
-from prognostics.health.fitting import fit_health
+from prognostics.evaluation.watching import Watch
 from prognostics.intervals.forecast import Forecast
 from prognostics.lives.life import Life
-from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import Track
 from prognostics.models.catalog import family_of
 from prognostics.models.interface import State
 from prognostics.models.names import BASELINE, IntervalMethod, members_of
-from prognostics.survival.landmarks import Cohort, Outlook, Prospects, Schedule, prospects_of
+from prognostics.survival.landmarks import Outlook, Schedule
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`trials` is as `accuracy` describes. `outlooks` are the models' at the fold's landmarks."""
+    """`trials` is as `accuracy` describes. Only a nested fold of the first seed has a `watch`."""
 
     trials: pd.DataFrame
-    outlooks: dict[str, Outlook]
+    watch: Watch | None = None
 
 
 def fit_member(
@@ -40,7 +38,7 @@ def fit_member(
     """Predictions alone come back, since they are far smaller than the models."""
     training, unseen = fold.split(lives)
     plan = plan_fits(training, [name], design.recipe(fold.seed))
-    probes = _probes(plan, unseen, schedule)
+    probes = _probes(list(map(plan.preparation.track, unseen)), schedule, fold.seed)
     if design.nested:
         fit = _fitted(plan)
         models, crossed = fit.models[name], fit.crossed and fit.crossed.predictions[name]
@@ -64,7 +62,8 @@ def judge(
     training, unseen = fold.split(lives)
     recipe = design.recipe(fold.seed)
     plan = plan_fits(training, [BASELINE], recipe)
-    probes = _probes(plan, unseen, schedule)
+    tracks = list(map(plan.preparation.track, unseen))
+    probes = _probes(tracks, schedule, fold.seed)
     cases, facts = joined(probes), describe(probes, plan.preparation.basis, design.rul_cap)
     facts = facts.assign(seed=fold.seed, method=recipe.interval)
     marked = (facts["probe"] == LANDMARK).to_numpy()
@@ -79,7 +78,7 @@ def judge(
         trials = [
             facts.assign(model=m, rul=rul, lower=np.nan, upper=np.nan) for m, rul in points.items()
         ]
-        return Verdict(pd.concat(trials), {})
+        return Verdict(pd.concat(trials))
 
     fit = _with_members(_fitted(plan), members)
     trials, outlooks = [], {}
@@ -87,36 +86,15 @@ def judge(
         for method in get_args(IntervalMethod) if model == recipe.model else [recipe.interval]:
             blend = fit_blend(fit, replace(recipe, model=model, interval=method))
             forecast = blend.combine(cases, answers[model])
-            rows = with_forecast(facts, forecast).assign(model=model, method=method)
+            rows = facts.assign(rul=forecast.rul, lower=forecast.lower, upper=forecast.upper)
+            rows = rows.assign(model=model, method=method)
             trials.append(rows if method == recipe.interval else rows[rows["probe"] == WHOLE])
             if method == recipe.interval and model in design.models:
                 outlooks[model] = outlook_of(forecast, marked, schedule.horizons)
-    return Verdict(pd.concat(trials), outlooks)
-
-
-def watch(schedule: Schedule, fold: Fold, lives: Sequence[Life]) -> tuple[Prospects, list[Watched]]:
-    """The health index and the survival models, fitted without the fold's units."""
-    training, unseen = fold.split(lives)
-    preparation, known = Preparation.with_tracks(training)
-    new = _tracks(preparation, unseen)
-    model = fit_health(known, preparation)
-    seen, tested = (Cohort(part, list(map(model.along, part))) for part in (known, new))
-    watched = [
-        Watched(
-            track.failed,
-            track.end_age,
-            track.age,
-            health.mean_index,
-            health.monotone - model.threshold,
-            schedule.rows(track),
-        )
-        for track, health in zip(new, tested.healths, strict=True)
-    ]
-    return prospects_of(seen, tested, schedule), watched
-
-
-def with_forecast(facts: pd.DataFrame, forecast: Forecast) -> pd.DataFrame:
-    return facts.assign(rul=forecast.rul, lower=forecast.lower, upper=forecast.upper)
+    if fold.shift or fold.seed != design.seeds[0]:
+        return Verdict(pd.concat(trials))
+    watch = Watch.of(schedule, plan.preparation, plan.tracks, tracks)
+    return Verdict(pd.concat(trials), watch.led_by(outlooks))
 
 
 def outlook_of(forecast: Forecast, rows: np.ndarray | slice, horizons: Floats) -> Outlook:
@@ -135,12 +113,7 @@ def _with_members(fit: CrossFit, members: dict[str, State]) -> CrossFit:
     return replace(fit, models={name: [] for name in members}, crossed=crossed)
 
 
-def _tracks(preparation: Preparation, lives: Sequence[Life]) -> list[Track]:
-    return [preparation.track(life) for life in lives]
-
-
-def _probes(plan: Plan, unseen: Sequence[Life], schedule: Schedule) -> dict[str, Cases]:
-    tracks = _tracks(plan.preparation, unseen)
+def _probes(tracks: Sequence[Track], schedule: Schedule, seed: int) -> dict[str, Cases]:
     marked = [track for track in tracks if len(schedule.rows(track))]
     landmarks = Cases(marked, list(map(schedule.rows, marked)), [False] * len(marked))
-    return {**probes_of(tracks, plan.recipe.seed), LANDMARK: landmarks}
+    return {**probes_of(tracks, seed), LANDMARK: landmarks}

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,8 +28,9 @@ class Fits:
     def __init__(
         self, cache: Path | None, design: Design, lives: Sequence[Life], progress: Progress
     ) -> None:
-        data = [(x.unit, x.outcome, x.end_age, x.service_ages, x.age, x.values) for x in lives]
-        self._folder = cache and cache / joblib.hash((__version__, repr(design), data))
+        # Anything that the ledger can change, a channel's role included, must start afresh.
+        data = (joblib.hash(replace(life, stints=())) for life in lives)
+        self._folder = cache and cache / joblib.hash((__version__, repr(design), *data))
         self._progress = progress
 
     def finish(self, run: Runner, tasks: Mapping[Key, Task]) -> dict[Key, State]:

@@ -1,7 +1,7 @@
 """A whole evaluation: folds × seeds × models, and the tables that come of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -10,20 +10,19 @@ import pandas as pd
 from prognostics.evaluation import accuracy, interpolation, probes, stress
 from prognostics.evaluation.comparison import comparison_tables
 from prognostics.evaluation.design import Design, Fold, folds_of, shifted_fold
-from prognostics.evaluation.folds import Verdict, fit_member, judge, watch
+from prognostics.evaluation.folds import Verdict, fit_member, judge
 from prognostics.evaluation.lookahead import lookahead_tables
 from prognostics.evaluation.parallel import Runner, running
-from prognostics.evaluation.reliability import survival_tables
 from prognostics.evaluation.resuming import Fits
-from prognostics.evaluation.sensitivity import sensitivity_table
 from prognostics.evaluation.tables import Table
+from prognostics.evaluation.watching import Watch
 from prognostics.intervals.conformal import GUARANTEE_UNITS
 from prognostics.lives.fleet import Sort, check_alike
 from prognostics.lives.life import Life
 from prognostics.lives.splits import failed_units
 from prognostics.models.fitting import Progress
 from prognostics.models.interface import State
-from prognostics.survival.landmarks import Prospects, Schedule
+from prognostics.survival.landmarks import Schedule
 
 _TOO_FEW = (
     "No unit has failed, so there is no remaining life to check an estimate against.",
@@ -66,6 +65,8 @@ def evaluate(
 ) -> Evaluation:
     """Finished fits wait under `cache`, so that the same call carries on after an interruption."""
     check_alike(lives)
+    if design.by_starts:
+        interpolation.check_networks(design)
     failures = len(failed_units(lives))
     if failures < (1 if design.by_starts else 2):
         return Evaluation(Sort.of(lives[0]), _TOO_FEW[failures])
@@ -77,7 +78,6 @@ def evaluate(
 
 
 def _by_starts(lives: Sequence[Life], design: Design, run: Runner, fits: Fits) -> Evaluation:
-    interpolation.check_networks(design)
     pairs = [(seed, name) for name in design.members for seed in design.seeds]
     halves = fits.finish(
         run, {pair: partial(interpolation.fit_half, design, *pair) for pair in pairs}
@@ -129,29 +129,13 @@ def _by_units(lives: Sequence[Life], design: Design, run: Runner, fits: Fits) ->
     if design.nested:
         shifted = _of(verdicts[folds[-1]].trials, design, design.headline)
         tables.append(stress.duty_table(headline, shift, shifted))
-        tables += _survival({fold: verdicts[fold] for fold in first_seed}, schedule, run, lives)
+        watches = [watch for fold in usual if (watch := verdicts[fold].watch)]
+        tables += Watch.joined(watches).tables(schedule, lives[0].life_unit)
     alone = len(first_seed) == len(failed_units(lives))
     split = "Leaving one unit out" if alone else f"{len(first_seed)} folds by unit"
     fitting = "all of training repeated in each fold" if design.nested else "one fit a fold"
     protocol = f"{split}, with {fitting}. {_terms(design, lives)}"
     return Evaluation(Sort.of(lives[0]), protocol, tables, whole, _losses(members[folds[0]]))
-
-
-def _survival(
-    verdicts: dict[Fold, Verdict], schedule: Schedule, run: Runner, lives: Sequence[Life]
-) -> list[Table]:
-    """The models' own mission chances, beside those of the survival models."""
-    watches = dict(run({fold: partial(watch, schedule, fold) for fold in verdicts}))
-    by_fold, watched = [], []
-    for fold, verdict in verdicts.items():
-        by_health, unseen = watches[fold]
-        by_fold.append(replace(by_health, outlooks=verdict.outlooks | by_health.outlooks))
-        watched += unseen
-    prospects = Prospects.joined(by_fold)
-    return [
-        *survival_tables(prospects, schedule, lives[0].life_unit),
-        sensitivity_table(watched, prospects.landmarks),
-    ]
 
 
 def _of(trials: pd.DataFrame, design: Design, models: list[str]) -> pd.DataFrame:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from prognostics.evaluation.design import Design, folds_of
-from prognostics.evaluation.folds import outlook_of, watch
-from prognostics.evaluation.reliability import halfway_rows, survival_tables
-from prognostics.evaluation.sensitivity import Watched, sensitivity_table
+from prognostics.evaluation.folds import outlook_of
+from prognostics.evaluation.reliability import halfway_rows
+from prognostics.evaluation.sensitivity import Watched
 from prognostics.evaluation.tables import Row, Table, number, span
+from prognostics.evaluation.watching import cross_watch
 from prognostics.intervals.forecast import Forecast
 from prognostics.lives.life import Life
 from prognostics.lives.track import Track
@@ -24,7 +24,6 @@ from prognostics.survival.landmarks import (
     HEALTH_LOST,
     Cohort,
     Outlook,
-    Prospects,
     Schedule,
     supported,
 )
@@ -116,30 +115,24 @@ def _forecasts(
     fleet: Cohort, lives: Sequence[Life], schedule: Schedule, unseen: Unseen | None
 ) -> list[Table | Plot]:
     """Survival models are quick, so they are cross-validated here. Nothing else is refitted."""
-    folds = folds_of(lives, Design())
-    by_fold, watched_by_fold = zip(*(watch(schedule, fold, lives) for fold in folds), strict=True)
-    prospects, life_unit = Prospects.joined(by_fold), lives[0].life_unit
-    watched = [life for fold in watched_by_fold for life in fold]
+    folds, life_unit = folds_of(lives, Design()), lives[0].life_unit
+    watch = cross_watch(lives, folds, schedule)
     if unseen and all(unseen.covers(life.unit) for life in lives):
         tracks = [track for fold in folds for track in fleet.tracks if track.unit in fold.units]
-        ours = _model_outlook(unseen, tracks, watched, schedule)
-        prospects = replace(
-            prospects, outlooks={unseen.predictor.recipe.model: ours} | prospects.outlooks
-        )
+        ours = _model_outlook(unseen, tracks, watch.lives, schedule)
+        watch = watch.led_by({unseen.predictor.recipe.model: ours})
+    *tables, sensitivity = watch.tables(schedule, life_unit)
     items: list[Table | Plot] = [
         survival_plots.calibration_curves(table)
         if table.key == "calibration" and table.rows
         else table
-        for table in survival_tables(prospects, schedule, life_unit)
+        for table in tables
     ]
-    if len(halfway := halfway_rows(prospects.landmarks, schedule)):
-        risk = prospects.outlooks[HEALTH_INDEX].risk[halfway]
-        items.append(
-            survival_plots.risk_against_event_time(
-                prospects.landmarks.where(halfway), risk, life_unit
-            )
-        )
-    return [*items, sensitivity_table(watched, prospects.landmarks)]
+    landmarks, risk = watch.prospects.landmarks, watch.prospects.outlooks[HEALTH_INDEX].risk
+    if len(rows := halfway_rows(landmarks, schedule)):
+        plot = survival_plots.risk_against_event_time(landmarks.where(rows), risk[rows], life_unit)
+        items.append(plot)
+    return [*items, sensitivity]
 
 
 def _model_outlook(

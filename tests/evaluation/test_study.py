@@ -149,6 +149,18 @@ def test_an_interrupted_evaluation_fits_only_what_is_left(fleet, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_fits_are_not_resumed_after_a_channel_changes_its_role(fleet, tmp_path):
+    def interrupt(fraction):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(fleet, QUICK, workers=1, cache=tmp_path, progress=interrupt)
+    setting = fleet[0].channels["setting_1"]._replace(role="response")
+    changed, fits = [replace(x, channels=x.channels | {"setting_1": setting}) for x in fleet], []
+    evaluate(changed, QUICK, workers=1, cache=tmp_path, progress=fits.append)
+    assert len(fits) == 3
+
+
 def test_a_small_fleet_gets_sentences_in_place_of_figures(fleet):
     tables = tables_of(evaluate(fleet[:3], Design(("age",)), workers=1))
     for key in ("ranking", "missions", "calibration", "permutation", "sensitivity", "shift"):

@@ -91,6 +91,7 @@ def command(
 
     It takes about five times as long as training. After Ctrl-C, the same command carries on.
     """
+    from daq.store.cache import FOLDER
     from daq.store.store import Store
     from prognostics.cli.progress import showing_progress
     from prognostics.cli.result_tables import print_evaluation
@@ -113,7 +114,7 @@ def command(
     if output:
         check_target(output)
     lives = read_fleet(Store(store_path), unit_type, exclude)
-    cache = store_path / ".cache" / "evaluations"
+    cache = store_path / FOLDER / "evaluations"
     with showing_progress("Evaluating") as progress:
         evaluation = evaluate(lives, design, scheduler=scheduler, cache=cache, progress=progress)
     if as_json:
