@@ -1,5 +1,6 @@
 """A run played in the terminal, with keys to pause and seek. A pipe gets a line at a time."""
 
+import bisect
 import contextlib
 import os
 import queue
@@ -44,7 +45,7 @@ class _Player:
             raise InputError("That run has no records yet.")
         self.playhead = Playhead(float(shown[0]), float(shown[-1]), time.monotonic)
         self.playhead.set_speed(speed)
-        self.events = sorted(store.events(listed.run))
+        self._events = sorted(store.events(listed.run))
         self._page = -1
 
     def readings(self, position: float) -> list[tuple[str, str, str]]:
@@ -59,11 +60,13 @@ class _Player:
             for name, units, *_ in self.listed.run.header.channels
         ]
 
-    def event_lines(self, after: float, until: float) -> list[str]:
+    def events_until(self, position: float) -> int:
+        return bisect.bisect_right(self._events, position, key=lambda event: event.time)
+
+    def event_lines(self, first: int, stop: int) -> list[str]:
         return [
             printable(f"{time_text(self.listed.run, event.time)}  {event.type}: {event.text}")
-            for event in self.events
-            if after < event.time <= until
+            for event in self._events[max(0, first) : stop]
         ]
 
     def press(self, key: str) -> None:
@@ -101,23 +104,23 @@ def play(store: Store, listed: ListedRun, rows: slice, speed: float) -> None:
 
 def _print_lines(player: _Player) -> None:
     say(title(player.listed))
-    head, printed, last_line = player.playhead, np.nextafter(player.playhead.first, -np.inf), ""
-    position = head.first
+    head, last_line = player.playhead, ""
+    position, printed = head.first, player.events_until(np.nextafter(head.first, -np.inf))
     while True:
         values = "  ".join(" ".join(each).strip() for each in player.readings(position))
         line = f"{time_text(player.listed.run, position)}  {values}"
-        has_ended = position >= head.last
-        say(*player.event_lines(printed, position), *([line] if line != last_line else []))
-        if has_ended:
+        passed = player.events_until(position)
+        say(*player.event_lines(printed, passed), *([line] if line != last_line else []))
+        if position >= head.last:
             return
         time.sleep(min(_FRAME_S, (head.last - position) / head.speed))
-        printed, last_line, position = position, line, head.position
+        printed, last_line, position = passed, line, head.position
 
 
 def _frame(player: _Player, position: float) -> Group:
     head, run = player.playhead, player.listed.run
     pace = "paused" if head.paused else f"×{head.speed:g}"
-    readings = player.readings(position)
+    readings, passed = player.readings(position), player.events_until(position)
     width = max(len(name) for name, _, _ in readings)
     cells = [
         Text(printable(f"{name:<{width}} {value:>9} {units:<7}")) for name, value, units in readings
@@ -128,7 +131,7 @@ def _frame(player: _Player, position: float) -> Group:
         ProgressBar(head.last - head.first or 1, position - head.first),
         Text(),
         Columns(cells, padding=(0, 2)),
-        *map(Text, player.event_lines(-np.inf, position)[-_EVENTS_SHOWN:]),
+        *map(Text, player.event_lines(passed - _EVENTS_SHOWN, passed)),
         Text(_KEYS, "dim"),
     )
 

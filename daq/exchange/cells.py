@@ -1,5 +1,7 @@
 """What one cell may hold: a number as people spell it, a date or a time of day, or a name."""
 
+import itertools
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -10,9 +12,12 @@ from daq import units
 from daq.errors import InputError
 
 _NUMBER = re.compile(
-    r"(?P<before>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,]|[ '’]\d{3}(?!\d))*)"
+    r"(?P<before>[-+(]?) ?(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '’][0-9]{3}(?!\d))*)"
     r"(?P<exponent>[eE][-+]?\d+)?(?P<after>[-)]?) ?(?P<units>[^\d\s.,:/-].{0,11})?"
 )
+_USUAL_NUMBER = re.compile(r" *(-?)([0-9]+(?:[.,][0-9]+)?)")
+_LONGEST_NUMERAL = 79
+_MOST_VOTES = 300
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _MISSING = re.compile(r"\W*|n/?a|nan|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -21,9 +26,12 @@ DATE = re.compile(
     rf"|\d\d?[- /.]+{_MONTH}[- /,]+\d{{2,4}}|{_MONTH} +\d\d?,? +\d{{4}}",
     re.IGNORECASE,
 )
-_STAMP = re.compile(rf"(?:{DATE.pattern})(?:[ T,_]+\d.*)?|[-+]?\d+:\d\d.{{0,24}}", re.IGNORECASE)
+_STAMP = re.compile(
+    rf"(?:{DATE.pattern})(?:[ T,_]+\d.*)?|[-+]?\d+:\d(?:\d|:\d).{{0,24}}", re.IGNORECASE
+)
 _UNITS_IN_LABEL = re.compile(r"(.*?)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])", re.DOTALL)
 _BOOLEANS = {"true": "1", "false": "0"}
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -37,7 +45,7 @@ class Numeral(NamedTuple):
 
     def decimal_mark(self) -> str | None:
         """The mark that this numeral proves to be the decimal one."""
-        marks = [char for char in self.digits if char in ".,"]
+        marks = self.digits.translate(_NO_DIGITS)
         if len(marks) > 1:
             return marks[-1] if marks[-1] != marks[0] else _OTHER_MARK[marks[0]]
         if marks and (self.exponent or not _GROUPED[marks[0]].fullmatch(self.digits)):
@@ -50,8 +58,8 @@ class Numeral(NamedTuple):
             "Name the decimal mark with --decimal ',' or --decimal '.'"
         )
 
-    def value(self, decimal: str | None) -> float | None:
-        """None where the marks make no number."""
+    def value(self, decimal: str | None) -> float:
+        """NaN where the marks make no number."""
         decimal = self.decimal_mark() or decimal
         if decimal is None and "," in self.digits:
             raise self.doubt()
@@ -60,11 +68,15 @@ class Numeral(NamedTuple):
         if _GROUPED[grouping].fullmatch(whole):
             whole = whole.replace(grouping, "")
         if not (whole + fraction).isdigit():
-            return None
+            return math.nan
         return float(f"{self.sign}{whole}.{fraction}{self.exponent}")
 
 
 def numeral(cell: str) -> Numeral | None:
+    if len(cell) > _LONGEST_NUMERAL:
+        return None
+    if usual := _USUAL_NUMBER.fullmatch(cell):
+        return Numeral(usual[1], usual[2], "", "")
     text = cell.strip() if cell.isascii() else _plain(cell).replace("−", "-").strip()
     found = _NUMBER.fullmatch(_BOOLEANS.get(text.lower(), text))
     if not found or (found["units"] and not units.is_known(found["units"])):
@@ -77,9 +89,10 @@ def numeral(cell: str) -> Numeral | None:
     return Numeral(sign, digits, found["exponent"] or "", found["units"] or "")
 
 
-def decimal_mark(numerals: Iterable[Numeral | None]) -> str | None:
-    """The decimal mark that most of these prove, if any does."""
-    votes = Counter(mark for each in numerals if each and (mark := each.decimal_mark()))
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark that most of these cells prove, if any does. The first few settle it."""
+    proofs = (mark for text in texts if (found := numeral(text)) and (mark := found.decimal_mark()))
+    votes = Counter(itertools.islice(proofs, _MOST_VOTES))
     return votes.most_common(1)[0][0] if votes else None
 
 

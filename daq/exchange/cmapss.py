@@ -7,9 +7,9 @@ import numpy as np
 
 from daq.channels import Channel
 from daq.errors import InputError
+from daq.exchange.csv_table import csv_table
 from daq.exchange.intake import Imported, Intake
 from daq.exchange.log import Log, Remarks
-from daq.exchange.table import read_table
 from daq.store.records import Records
 from daq.store.store import Store
 
@@ -41,7 +41,7 @@ def import_cmapss(
 
 
 def _logs(path: Path) -> Iterator[tuple[int, Log]]:
-    table = read_table(path)
+    table = csv_table(path)
     columns = [column.numbers for column in table.columns if column.is_numeric()]
     if len(columns) != 2 + len(CHANNELS):
         raise InputError(

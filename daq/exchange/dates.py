@@ -1,8 +1,8 @@
-"""Dates and times of day as logs spell them. What cannot be read is NaN."""
+"""Dates as logs spell them. What cannot be read is NaN."""
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
@@ -11,19 +11,14 @@ import pandas as pd
 
 from daq.errors import InputError
 from daq.exchange import cells
+from daq.exchange.clocks import read_clocks, states_zone
 from daq.exchange.table import Column, Numbers, Texts
 
 DAY_S = 86_400.0
 SPREADSHEET_EPOCH_DAY = 25_569  # 1970-01-01
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z|[-+]\d\d:?\d\d)?")
-_CLOCK = re.compile(
-    r"(?P<first>\d+)[:.](?P<second>\d\d)(?:[:.](?P<third>\d\d))?(?:[.,:](?P<fraction>\d+))?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>z|utc|gmt|[a-z]{3,4})?\s*(?P<offset>[-+][\d:]+)?",
-    re.IGNORECASE,
-)
 _DATE_AND_GAP = re.compile(rf"\s*(?P<day>{cells.DATE.pattern})[ T,_]*", re.IGNORECASE)
-_OFFSET = re.compile(r"([-+]?)(\d\d?)(?::?(\d\d))?(?::00)?")
 _DAY = r"(19|20)\d\d[01]\d[0-3]\d"
 _RARE = {
     _DAY: "%Y%m%d",
@@ -68,19 +63,29 @@ def respell(column: Column) -> None:
     if form:
         spelled = pd.Series(column.numbers).map("{:.0f}".format) if texts is None else texts
         moments = pd.to_datetime(spelled, format=form, errors="coerce", utc=True)
-        column.texts = moments.dt.strftime("%Y-%m-%dT%H:%M:%S.%f").fillna("").to_numpy(object)
+        column.texts = iso_texts(moments.dt.tz_localize(None))
         column.numbers, column.is_stamps = np.full(len(moments), np.nan), True
+
+
+def iso_texts(moments: pd.Series) -> Texts:
+    """With a zone, if they have one."""
+    is_zoned = moments.dt.tz is not None
+    values = (moments.dt.tz_convert(None) if is_zoned else moments).to_numpy("M8[us]")
+    texts = np.array(np.datetime_as_string(values, timezone="UTC" if is_zoned else "naive"), object)
+    texts[np.isnat(values)] = ""
+    return texts
 
 
 def read_stamps(texts: Texts, style: DateStyle) -> Stamps:
     """Cells that each hold a date, with or without a time of day."""
     first = next((text for text in texts if text), "")
     if iso := _ISO.fullmatch(first):
-        index = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        if index.isna().sum() <= np.count_nonzero(texts == ""):
-            base = index.min().floor("D")
-            seconds = ((index - base) / pd.Timedelta(seconds=1)).to_numpy(np.float64)
-            return Stamps(base.timestamp(), seconds, bool(iso[1]))
+        moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce", cache=False)
+        values = moments.tz_convert(None).to_numpy()
+        if not any(texts[np.isnat(values)]):
+            base = np.nanmin(values).astype("M8[D]")
+            seconds = (values - base) / np.timedelta64(1, "s")
+            return Stamps(DAY_S * int(base.astype(np.int64)), seconds, bool(iso[1]))
     dates, clocks, day, lead = [], [], "", "\0"
     for text in texts.tolist():
         if not text.startswith(lead):  # most rows have the date of the row before
@@ -95,10 +100,7 @@ def read_stamps(texts: Texts, style: DateStyle) -> Stamps:
 
 def join(days: Numbers, clocks: Texts) -> Stamps:
     base = float(np.nanmin(days)) if not np.isnan(days).all() else 0.0
-    found = _CLOCK.fullmatch(next((text.strip() for text in clocks if text), ""))
-    is_zoned = bool(
-        found and (found["offset"] or (found["zone"] or "").lower() in ["z", "utc", "gmt"])
-    )
+    is_zoned = states_zone(next((text for text in clocks if text), ""))
     return Stamps(base * DAY_S, (days - base) * DAY_S + read_clocks(clocks), is_zoned)
 
 
@@ -106,24 +108,11 @@ def read_days(texts: Texts, style: DateStyle) -> Numbers:
     """Days since 1970."""
     codes, distinct = pd.factorize(texts)
     spellings = [text.strip() for text in distinct]
-    readings = {
-        order: np.array([_day(text, order) for text in spellings]) for order in ("dmy", "mdy")
-    }
-    return np.asarray(readings[style.stated or _date_order(spellings, readings, style)][codes])
-
-
-def read_clocks(texts: Texts, *, minutes_first: bool = False) -> Numbers:
-    """Seconds since midnight, in UTC where a cell has an offset."""
-    return _each_distinct(texts, lambda text: _clock_s(text, minutes_first))
-
-
-def read_offsets(texts: Texts) -> Numbers:
-    return _each_distinct(texts, _offset_s)
-
-
-def has_two_fields(text: str) -> bool:
-    """`12:30` may be hours and minutes, or minutes and seconds."""
-    return bool(re.fullmatch(r"\d+:\d\d", text.strip()))
+    # Only with dashes does a year of two digits often come first.
+    is_dashed = any(re.fullmatch(r"\d\d-\d\d-\d\d", text) for text in spellings)
+    orders = [style.stated] if style.stated else ["dmy", "mdy", *["ymd"] * is_dashed]
+    readings = {order: np.array([_day(text, order) for text in spellings]) for order in orders}
+    return np.asarray(readings[_date_order(spellings, readings, style)][codes])
 
 
 def full_year(year: int) -> int:
@@ -137,15 +126,11 @@ def iso_utc(unix_s: float) -> str:
         raise InputError("Its time column holds no possible date. Check --time.") from error
 
 
-def _each_distinct(texts: Texts, read: Callable[[str], float]) -> Numbers:
-    codes, distinct = pd.factorize(texts)
-    return np.asarray(np.array([read(text.strip()) for text in distinct], np.float64)[codes])
-
-
 def _date_order(spellings: Sequence[str], readings: dict[str, Numbers], style: DateStyle) -> str:
     unread = {order: np.isnan(days).sum() for order, days in readings.items()}
     orders = [order for order in readings if unread[order] == min(unread.values())]
-    if len(orders) == 1 or np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
+    differ = np.flatnonzero(np.ptp([readings[order] for order in orders], axis=0) > 0)
+    if not len(differ):
         return orders[0]
     if style.known:
         known = (style.known - _EPOCH).days
@@ -156,13 +141,14 @@ def _date_order(spellings: Sequence[str], readings: dict[str, Numbers], style: D
     running = [
         order for order in orders if np.nanmax(readings[order]) - np.nanmin(readings[order]) == 1
     ]
-    example = spellings[int(np.flatnonzero(np.abs(np.subtract(*readings.values())) > 0)[0])]
-    if order := (running[0] if running else "dmy" if "." in example else style.usual):
-        return order
-    raise InputError(
-        f"The date {example} may have the day or the month first. "
-        "Say which with --date-order dmy or --date-order mdy."
-    )
+    example = spellings[differ[0]]
+    if running or "." in example:
+        return (running or orders)[0]
+    if style.usual:
+        return style.usual if style.usual in orders else orders[0]
+    firsts = " or the ".join({"d": "day", "m": "month", "y": "year"}[order[0]] for order in orders)
+    choices = " or ".join(f"--date-order {order}" for order in orders)
+    raise InputError(f"The date {example} may have the {firsts} first. Say which with {choices}.")
 
 
 def _day(text: str, order: str) -> float:
@@ -171,34 +157,7 @@ def _day(text: str, order: str) -> float:
     with contextlib.suppress(ValueError):
         if re.search("[A-Za-z]", text):
             return float((pd.to_datetime(text, dayfirst=text[0].isdigit()).date() - _EPOCH).days)
-        first, second, third = re.split("[-/.]", text)
-        if len(first) == 4:
-            year, month, day = first, second, third
-        else:
-            day, month, year = (first, second, third) if order == "dmy" else (second, first, third)
-        return float((date(full_year(int(year)), int(month), int(day)) - _EPOCH).days)
+        fields = re.split("[-/.]", text)
+        of = dict(zip("ymd" if len(fields[0]) == 4 else order, map(int, fields), strict=True))
+        return float((date(full_year(of["y"]), of["m"], of["d"]) - _EPOCH).days)
     return np.nan
-
-
-def _clock_s(text: str, minutes_first: bool) -> float:
-    found = _CLOCK.fullmatch(text)
-    if not found:
-        return np.nan
-    first, second, third, fraction = found.group("first", "second", "third", "fraction")
-    if text.count(":") == 1 and (minutes_first or third or fraction):
-        # A spreadsheet shows a time with a fraction as `mm:ss.f`.
-        return float(f"{60 * int(first) + int(second)}.{text.partition(':')[2][3:] or 0}")
-    hours = int(first)
-    if found["half"]:
-        hours = hours % 12 + 12 * (found["half"].lower() == "p")
-    if int(second) > 59 or int(third or 0) > 60:
-        return np.nan
-    whole = 3600 * hours + 60 * int(second) + int(third or 0)
-    return float(f"{whole}.{fraction or 0}") - (_offset_s(found["offset"] or "0"))
-
-
-def _offset_s(text: str) -> float:
-    found = _OFFSET.fullmatch(text)
-    if not found:
-        return np.nan
-    return (3600 * int(found[2]) + 60 * int(found[3] or 0)) * (-1.0 if found[1] == "-" else 1.0)

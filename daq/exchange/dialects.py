@@ -65,7 +65,7 @@ _COMMON = (
     Rule(r"oat|(ambient|outside_air)_temp(erature)?", "ambient_temperature", UNSTATED),
 )
 # Other ESC protocols count outside the 1000 to 2000 µs of a servo pulse.
-_PULSE = (-10.0, 110.0)
+PULSE = (-10.0, 110.0)
 _CLOCK = r"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)"
 _STAND = r"(?:powertrain_(?P<position>\d)_)?"
 _SIDE = r"(?:_(?P<position>[ab]))?"
@@ -88,7 +88,7 @@ DIALECTS = (
             Rule(rf"{_STAND}(torque_mz_torque|torque_mz|torque)", "torque", UNSTATED),
             Rule(rf"{_STAND}voltage", "voltage"),
             Rule(rf"{_STAND}current", "current"),
-            Rule(rf"{_STAND}(esc_)?throttle", "throttle", UNSTATED, within=_PULSE),
+            Rule(rf"{_STAND}(esc_)?throttle", "throttle", UNSTATED, within=PULSE),
             Rule(rf"{_STAND}(motor_)?temp(erature)?", "temperature", UNSTATED),
             Rule(r"ambient_temp(erature)?", "ambient_temperature", UNSTATED),
         ),
@@ -105,7 +105,7 @@ DIALECTS = (
             Rule(rf"torque{_SIDE}", "torque", UNSTATED),
             Rule(rf"voltage{_SIDE}", "voltage"),
             Rule(rf"current{_SIDE}", "current"),
-            Rule(rf"esc(_signal)?{_SIDE}", "throttle", UNSTATED, within=_PULSE),
+            Rule(rf"esc(_signal)?{_SIDE}", "throttle", UNSTATED, within=PULSE),
             Rule(rf"vibration{_SIDE}", "vibration_rms"),
             Rule(r"(ambient|air|room)_temp(erature)?", "ambient_temperature", UNSTATED),
             Rule(r"motor_temp(erature)?", "temperature", UNSTATED),

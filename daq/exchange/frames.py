@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daq import units
-from daq.channels import MAX_RATE_HZ
+from daq.channels import MAX_RATE_HZ, STANDARD
 from daq.errors import InputError
 from daq.store.header import StoredRun
 from daq.store.lookup import chosen_channels, rows_between
@@ -39,15 +39,20 @@ def read_frame(store: Store, run: StoredRun, selection: Selection = EVERYTHING) 
     """Indexed by `time`. `frame.attrs["units"]` has the units of the index and of each column."""
     channels = chosen_channels(run.header.channels, selection.channels)
     rows = rows_between(store, run, selection.begin, selection.end)
-    records = store.records(run, [channel.name for channel in channels], rows)
+    records = store.records(run, [channel.name for channel in channels], rows, quality=False)
     if selection.rate_hz is not None:
         records = _resampled(records, selection.rate_hz)
     columns, stated = {}, {"time": str(run.header.time_units)}
     for name, own_units, *_ in channels:
-        columns[name], stated[name] = records.values[name], own_units
-        if selection.si and (wanted := units.si_units(own_units)) != own_units:
+        values = records.values[name]
+        # Only a standard channel's name says whether its `g` is a gravity or a gram.
+        is_clear = name in STANDARD or own_units not in ("g", "mg")
+        wanted = units.si_units(own_units) if selection.si and is_clear else own_units
+        if wanted != own_units:
             scale, offset = units.conversion(own_units, wanted)
-            columns[name], stated[name] = columns[name].astype(np.float64) * scale + offset, wanted
+            values = values.astype(np.float64) * scale + offset
+        label = "Time" if name == "time" else name  # the index has that name
+        columns[label], stated[label] = values, wanted
     frame = pd.DataFrame(columns, index=pd.Index(records.time, name="time"), copy=False)
     frame.attrs["units"] = stated
     return frame

@@ -1,6 +1,5 @@
 """Importing logs, each as one run of a unit."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -9,14 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 from daq.errors import InputError, RefusedError
+from daq.exchange.csv_table import csv_table
+from daq.exchange.frame_table import frame_table, parquet_table
+from daq.exchange.hashes import file_sha256
 from daq.exchange.intake import Imported, Intake
 from daq.exchange.log import Log, ReadOptions
 from daq.exchange.reader import read_log
-from daq.exchange.table import frame_table, read_table
-from daq.exchange.text import MAX_TEXT_BYTES
 from daq.store.store import Store
 
 _NO_OPTIONS = ReadOptions()
+_THREAD_WORTH_BYTES = 1 << 22
 
 
 @dataclass
@@ -90,31 +91,14 @@ def read_file(path: Path, options: ReadOptions = _NO_OPTIONS) -> Log:
     if not path.is_file():
         raise InputError("It is a folder. Name its files." if path.is_dir() else "No such file.")
     try:
-        with ThreadPoolExecutor(1) as pool, path.open("rb") as file:
-            is_parquet = file.read(4) == b"PAR1"
-            digest = pool.submit(file_sha256, path)
-            if is_parquet:
-                table = frame_table(_read_parquet(path), options.decimal)
-            else:
-                table = read_table(path, options.decimal)
-            return replace(read_log(table, path.name, options), source_sha256=digest.result())
+        with path.open("rb") as file:
+            read_table = parquet_table if file.read(4) == b"PAR1" else csv_table
+        with ThreadPoolExecutor(1) as pool:
+            is_long = path.stat().st_size > _THREAD_WORTH_BYTES
+            hashing = pool.submit(file_sha256, path) if is_long else None
+            log = read_log(read_table(path, options.decimal), path.name, options)
+            return replace(log, source_sha256=hashing.result() if hashing else file_sha256(path))
     except OSError as error:
         raise InputError(f"It cannot be read ({error.strerror or error}).") from error
     except MemoryError as error:
         raise InputError("It needs more memory than there is. Split it.") from error
-
-
-def file_sha256(path: Path) -> str | None:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        return None  # its refusal must not wait
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow
-
-    try:
-        return pd.read_parquet(path)
-    except pyarrow.ArrowException as error:
-        raise InputError(f"It is damaged Parquet ({error}).") from error

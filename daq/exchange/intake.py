@@ -1,16 +1,14 @@
 """Giving a log its place in a unit's life. Every check comes before the first write."""
 
-import hashlib
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from daq.channels import STANDARD
 from daq.errors import RefusedError
+from daq.exchange.hashes import run_id_of
 from daq.exchange.log import Log
 from daq.store.admission import check_header_fits, name_unit
 from daq.store.chronicle import work_out
@@ -19,14 +17,12 @@ from daq.store.history import UnitHistory
 from daq.store.ledger import Entry, utc_now, write_entry
 from daq.store.lookup import own_run, owner_of
 from daq.store.order import FIRST, overlapping
-from daq.store.records import Floats
 from daq.store.run_writer import write_run
 from daq.store.store import Store
 
 # Compressed, a longer run would load hardly faster than its CSV.
 _MOST_COMPRESSED = 50_000
 _HEADER_BYTES = 2_000_000
-_HASHED_AT_ONCE = 1 << 15
 
 
 @dataclass
@@ -75,7 +71,7 @@ class Intake:
         self._known = store.run_paths() if known is None else known
         # Only the order of the runs matters here, so no records are read for their ages.
         self._holdings = replace(store.holdings(self.unit), operating_s_until=lambda *_: 0.0)
-        self._history = work_out(self._holdings)
+        self._history, self._earlier = work_out(self._holdings), dict(self._holdings.runs)
         self._is_placed = after is not None
         self._previous = after
         if after is not None and after != FIRST:
@@ -87,7 +83,7 @@ class Intake:
                 self._hold(listed.run)
 
     def take(self, log: Log) -> Imported:
-        run_id = _run_id(log)
+        run_id = run_id_of(log)
         found = self._already_stored(log, run_id)
         if found is None:
             header = self.check(log, run_id)
@@ -126,7 +122,7 @@ class Intake:
         if self._is_placed or log.started_at is None:
             previous = self._previous or (history.runs[-1].header.run_id if history.runs else "")
         header = RunHeader(
-            run_id=run_id or _run_id(log),
+            run_id=run_id or run_id_of(log),
             previous_run_id=previous,
             recorded_unit=self.unit,
             kind=kind,
@@ -221,8 +217,13 @@ class Intake:
     def _check_alive(self, run: StoredRun) -> None:
         if self._will_fail or not any(life.ended_by for life in self._history.lives):
             return
-        run_id = run.header.run_id
-        history = work_out(replace(self._holdings, runs={**self._holdings.runs, run_id: run}))
+        # Going through the logs just taken, for each log, would take time by their square.
+        run_id, previous = run.header.run_id, run.header.previous_run_id
+        is_just_taken = previous in self._holdings.runs and previous not in self._earlier
+        if is_just_taken and run.header.started_at is None:
+            return  # it is in the life of the log that it follows
+        others = self._holdings.runs if previous else self._earlier
+        history = work_out(replace(self._holdings, runs={**others, run_id: run}))
         if run in history.runs and not _is_in_a_life(history, run_id):
             raise RefusedError(
                 f"It would follow the failure or retirement of {self.unit}. Place an older log "
@@ -256,27 +257,3 @@ def _as_stored(log: Log, header: RunHeader, path: Path) -> StoredRun:
 
 def _is_in_a_life(history: UnitHistory, run_id: str) -> bool:
     return any(each.run.header.run_id == run_id for life in history.lives for each in life.stints)
-
-
-def _run_id(log: Log) -> str:
-    """A hash of the values, whatever the order and the headers of the columns."""
-    columns = [log.records.time, *log.records.values.values()]
-    with ThreadPoolExecutor(4) as pool:
-        time, *channels = (pool.map if len(columns[0]) > _HASHED_AT_ONCE else map)(_digest, columns)
-    names = (name.encode() if name in STANDARD else b"" for name in log.records.values)
-    values = time + b"".join(sorted(map(bytes.__add__, channels, names)))
-    dated, undated = (
-        hashlib.sha256(values + date.encode()).hexdigest()[:16] for date in (log.own_date or "", "")
-    )
-    # An export states its start even where the log that it came from did not.
-    return undated if undated == log.exported_run_id else dated
-
-
-def _digest(values: Floats) -> bytes:
-    digest = hashlib.sha256()
-    for first in range(0, len(values), _HASHED_AT_ONCE):
-        # Zero and NaN each have several bit patterns.
-        part = np.add(values[first : first + _HASHED_AT_ONCE], 0.0, dtype="<f8")
-        part[np.isnan(part)] = np.nan
-        digest.update(part.data)
-    return digest.digest()

@@ -38,7 +38,8 @@ class Heading(NamedTuple):
 class Layout:
     """The table's rows begin at `first_byte`, under the lines of `title`.
 
-    `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text.
+    `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text, and
+    `words` are those whose first rows are mostly text.
     """
 
     separator: str
@@ -49,6 +50,7 @@ class Layout:
     width: int
     stamps: frozenset[int]
     notes: frozenset[int]
+    words: frozenset[int]
 
 
 def heading_of(label: str, stated_units: str = "") -> Heading:
@@ -73,13 +75,16 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
     # A spreadsheet's header may have line breaks within its cells.
     head = _QUOTED.sub(lambda found: found[0].replace(b"\n", b" "), head)
     lines = head.decode().split("\n")
-    guess = max((_Guess(lines, each) for each in _SEPARATORS), key=lambda each: each.score)
+    guesses = {each: _Guess(lines, each) for each in _SEPARATORS if each.encode() in head}
+    if not any(each.score[0] for each in guesses.values()):  # it may have a single column
+        guesses = {each: guesses.get(each) or _Guess(lines, each) for each in _SEPARATORS}
+    guess = max(guesses.values(), key=lambda each: each.score)
     if len(guess.columns) < 2:
         guess = max(guess, _Guess(lines, SPACES), key=lambda each: each.score)
     if not guess.columns:
         cause = "has no rows of numbers" if block.strip() else "is empty"
         raise InputError(f"It {cause}. Check that the export finished, and that it is a CSV table.")
-    header = guess.header()
+    header = guess.header
     headings, first_line = [heading_of(f"column_{i + 1}") for i in range(guess.width)], 0
     if header is not None:
         headings, first_line = _headings(guess, header)
@@ -94,25 +99,26 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         guess.width,
         frozenset(i for i in guess.columns if cells.are_stamps(r[i] for r in body if i < len(r))),
         frozenset(i for i, each in enumerate(headings) if re.fullmatch(NOTES_KEY, each.key)),
+        guess.words,
     )
 
 
 def _decimal_mark(body: list[list[str]], others: Iterable[list[str]], separator: str) -> str | None:
     for rows in (body, others):
-        marked = {cell for row in rows for cell in row if "." in cell or "," in cell}
-        numerals = [found for cell in sorted(marked) if (found := cells.numeral(cell))]
-        if mark := cells.decimal_mark(numerals):
+        marked = dict.fromkeys(cell for row in rows for cell in row if "." in cell or "," in cell)
+        if mark := cells.decimal_mark(marked):
             return mark
-    if numerals and separator == ";":  # as often from a country that writes 1.234,5
-        raise numerals[0].doubt()
+    example = next(filter(None, map(cells.numeral, marked)), None)
+    if example and separator == ";":  # as often from a country that writes 1.234,5
+        raise example.doubt()
     return None
 
 
 @functools.lru_cache(maxsize=4096)
 def _sort_of(cell: str) -> int:
-    if cells.is_missing(cell):
-        return _NOTHING
-    return _DATUM if len(cell) < 80 and (cells.numeral(cell) or cells.is_stamp(cell)) else _WORDS
+    if cells.numeral(cell) or (len(cell) < 80 and cells.is_stamp(cell)):
+        return _DATUM
+    return _NOTHING if cells.is_missing(cell) else _WORDS
 
 
 class _Guess:
@@ -120,7 +126,7 @@ class _Guess:
 
     def __init__(self, lines: list[str], separator: str) -> None:
         self.separator, self._lines = separator, lines
-        self.row = functools.cache(self._row)
+        self.row, self._sorts = functools.cache(self._row), functools.cache(self._sorts_of)
         self.body: list[int] = []
         for index in range(len(lines) - 1, -1, -1):
             if not lines[index].startswith("#") and _DATUM in self._sorts(index):
@@ -133,6 +139,7 @@ class _Guess:
         self.body = [index for index in self.body if 2 * len(self.row(index)) > self.width]
         votes = Counter(pair for index in self.body for pair in enumerate(self._sorts(index)))
         self.columns = [i for i in range(self.width) if votes[i, _DATUM] > votes[i, _WORDS]]
+        self.words = frozenset(i for i in range(self.width) if votes[i, _WORDS] > votes[i, _DATUM])
         if not self.columns and self.body:
             self.columns = [i for i in range(self.width) if votes[i, _DATUM]]
         # A line of title may pass for a row, so the rows are looked for under the first names.
@@ -141,17 +148,17 @@ class _Guess:
         self._first_row = next(
             (i for i in range(names, len(lines)) if self._is_data(i)), len(lines)
         )
-        header = self.header()
+        self.header = header = self._header()
         named = self.width if header is None else len(self.row(header))
         self.score = (
             header is not None and named > 1,
             sum(votes[i, _DATUM] for i in self.columns if i < named),
         )
 
-    def header(self) -> int | None:
+    def _header(self) -> int | None:
         """Of the lines of names above the first row, the one that means the most."""
         found = [index for index in range(self._first_row) if self._is_names(index)]
-        return max(found[-4:], key=self._meaning, default=None)
+        return found[0] if len(found) == 1 else max(found[-4:], key=self._meaning, default=None)
 
     def is_units(self, index: int) -> bool:
         filled = [cell.strip(" #") for cell in self.row(index) if not cells.is_missing(cell)]
@@ -167,7 +174,7 @@ class _Guess:
             raise InputError(f"It has {len(row)} columns, and a run has up to 256 channels.")
         return row[:_MAX_COLUMNS]
 
-    def _sorts(self, index: int) -> list[int]:
+    def _sorts_of(self, index: int) -> list[int]:
         return list(map(_sort_of, self.row(index)))
 
     def _under_columns(self, index: int) -> Counter[int]:

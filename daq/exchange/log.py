@@ -26,7 +26,7 @@ class ReadOptions:
     channels: Mapping[str, str] = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict)
     started_at: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
     degrees: Literal["C", "F"] | None = None
     position: int | None = None
@@ -41,10 +41,12 @@ class Remarks:
     notes: list[str] = field(default_factory=list)
 
     def drop(self, reason: str, rows: int | np.integer[Any] = 1) -> None:
-        self.dropped += Counter({reason: int(rows)})
+        if rows:
+            self.dropped[reason] += int(rows)
 
     def repair(self, reason: str, rows: int | np.integer[Any] = 1) -> None:
-        self.repaired += Counter({reason: int(rows)})
+        if rows:
+            self.repaired[reason] += int(rows)
 
     def add(self, other: "Remarks") -> None:
         self.dropped += other.dropped

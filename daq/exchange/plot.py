@@ -22,7 +22,7 @@ from daq.store.operating import OperatingClock
 from daq.store.records import Records
 from daq.store.statistics import channel_groups
 from daq.store.store import Store
-from daq.store.thinning import envelope
+from daq.store.thinning import envelope, lone_readings
 from daq.text import printable
 
 _BINS = 1200
@@ -30,6 +30,7 @@ _WIDTH_IN, _PANEL_IN, _MARGIN_IN = 11.0, 1.5, 0.6
 _MOST_PANELS = 40
 _MOST_MARKS = 40
 _LINE_STYLES = ("-", "--", ":", "-.")
+_SAVING: dict[str, Any] = {"png": {"pil_kwargs": {"compress_level": 2}}, "pdf": {}, "svg": {}}
 _STYLE: dict[Any, Any] = {
     # A dollar sign in a note is not mathematics.
     "text.parse_math": False,
@@ -66,7 +67,9 @@ def plot_runs(
         for number, listed in enumerate(runs):
             rows = rows_between(store, listed.run, begin, end)
             for some in channel_groups(listed.run, shown):
-                records = store.records(listed.run, [channel.name for channel in some], rows)
+                records = store.records(
+                    listed.run, [channel.name for channel in some], rows, quality=False
+                )
                 width = float(np.ptp(records.time)) / _BINS if len(records.time) else 0
                 overlay = (number, _short_name(listed)) if len(runs) > 1 else None
                 _draw(panels, envelope(records, width) if width else records, overlay)
@@ -140,7 +143,7 @@ def _figure(
     path: Path, channels: Sequence[Channel], title: str
 ) -> Iterator[list[tuple[Axes, Quantity]]]:
     form = path.suffix.lower().lstrip(".")
-    if form not in ("png", "pdf", "svg"):
+    if form not in _SAVING:
         raise InputError(f"{path}: the name must end in .png, .pdf or .svg.")
     groups = quantities({channel.name: channel.units for channel in channels})
     if not 0 < len(groups) <= _MOST_PANELS:
@@ -150,7 +153,7 @@ def _figure(
         height_in = _PANEL_IN * max(2, len(groups)) + 2 * _MARGIN_IN
         figure = Figure((_WIDTH_IN, height_in), dpi=130)
         margin = _MARGIN_IN / height_in
-        # Fixed margins, since working them out would draw everything twice.
+        # Margins and labels have fixed places, since working them out would draw everything twice.
         figure.subplots_adjust(0.075, margin, 0.84, 1 - margin, hspace=0.12)
         axes = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
         axes[0].set_title(printable(title)[:150], loc="left", fontsize=11, y=1.05)
@@ -158,6 +161,9 @@ def _figure(
         for panel, group in zip(axes, groups, strict=True):
             label = f"{group.title[:24]}\n({group.units[:20]})" if group.units else group.title[:24]
             panel.set_ylabel("\n".join(map(printable, label.split("\n"))))
+            panel.yaxis.set_label_coords(-0.055, 0.5)
+            panel.xaxis.set_label_coords(0.5, -0.17)
+            panel.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
             if handles := panel.get_legend_handles_labels()[0][:8]:
                 panel.legend(
                     handles=handles,
@@ -168,7 +174,7 @@ def _figure(
                     labelspacing=0.3,
                 )
         with atomic_path(path) as scratch:
-            figure.savefig(scratch, format=form)
+            figure.savefig(scratch, format=form, **_SAVING[form])
 
 
 def _draw(
@@ -183,9 +189,7 @@ def _draw(
             if overlay:
                 label = f"{overlay[1]} {name}" if len(group.channels) > 1 else overlay[1]
                 style = _LINE_STYLES[index % len(_LINE_STYLES)]
-            # A reading between two blanks has no line to show it.
-            valid = np.pad(~np.isnan(values), 1)
-            alone = valid[1:-1] & ~valid[:-2] & ~valid[2:]
+            alone = lone_readings(values)
             axes.plot(
                 records.time,
                 values,

@@ -21,10 +21,11 @@ from daq.exchange.dialects import (
     dialect_of,
 )
 from daq.exchange.log import Log, ReadOptions
-from daq.exchange.mapping import Mapped, map_columns
+from daq.exchange.mapped import Mapped
+from daq.exchange.mapping import map_columns
 from daq.exchange.table import Column, Numbers, Table
-from daq.exchange.time_column import RowTimes, row_times
-from daq.exchange.timeline import Timeline, nominal_rate_hz, straighten
+from daq.exchange.time_column import row_times
+from daq.exchange.timeline import RowTimes, Timeline, nominal_rate_hz, straighten
 from daq.store.header import Event
 from daq.store.moments import parse_moment
 from daq.store.records import Records

@@ -1,5 +1,6 @@
 """Putting a log's rows in time order, without losing their own times."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from daq.channels import MAX_RATE_HZ
 from daq.errors import InputError
 from daq.exchange.dates import DAY_S
 from daq.exchange.log import Remarks
-from daq.exchange.table import Numbers
-from daq.store.header import Event
+from daq.exchange.table import Column, Numbers
+from daq.store.header import Event, TimeUnits
 
 _JITTER_S = 0.5
 _JITTER_STEPS = 2.5
@@ -18,6 +19,16 @@ _MOST_STRAYS = 3
 _MOST_BEFORE_CLOCK_SET = 120
 # With more steps back than this, the rows were sorted by something else.
 _SHUFFLED_SHARE = 0.1
+
+
+@dataclass
+class RowTimes:
+    """`times` is NaN for a row without one. `unix_s` is each row's date, where rows state it."""
+
+    times: Numbers
+    used: list[Column] = field(default_factory=list)
+    units: TimeUnits = "s"
+    unix_s: Numbers | None = None
 
 
 class Timeline(NamedTuple):
@@ -53,6 +64,11 @@ def straighten(times: Numbers, remarks: Remarks) -> Timeline:
         order = np.argsort(times, kind="stable")
         rows, times = rows[order], times[order]
     return Timeline(rows if late or len(rows) < count else None, times, events)
+
+
+def since_first(seconds: Numbers) -> Numbers:
+    """To the microsecond, so that the same times agree however their dates were spelled."""
+    return np.asarray(np.round(seconds - seconds[np.argmax(~np.isnan(seconds))], 6))
 
 
 def usual_step(steps: Numbers) -> float:

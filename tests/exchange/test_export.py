@@ -10,7 +10,7 @@ from daq.api import open_store
 from daq.channels import STANDARD, Channel, Quality
 from daq.errors import InputError
 from daq.exchange.export import export_run
-from daq.exchange.importer import import_files
+from daq.exchange.importer import import_files, read_file
 from daq.store.header import Event, RunHeader
 from daq.store.records import Records
 from daq.store.run_writer import write_run
@@ -155,3 +155,17 @@ def test_an_export_never_replaces_the_log_that_the_run_came_from(store, tmp_path
     with pytest.raises(InputError, match="the log that this run came from"):
         export_run(store, store.runs("E1")[0], log)
     assert log.read_text() == text
+
+
+def test_a_second_column_of_time_does_not_lend_its_units_to_the_first(daq, save, tmp_path):
+    daq("import", save("Time (s),Time (ms),rpm\n0,0,5\n1,1000,6\n"), "--unit", "E1")
+    daq("export", "E1", "-o", tmp_path / "out.csv")
+    back = read_file(tmp_path / "out.csv").records
+    assert (back.time.tolist(), back.values["time"].tolist()) == ([0, 1], [0, 1000])
+
+
+def test_si_does_not_take_grams_for_an_acceleration(daq, save, store):
+    daq("import", save("time,Fuel used (g),vibration_rms (g)\n0,5,1\n"), "--unit", "E1")
+    frame = open_store(store.root).read("E1", si=True)
+    assert frame.iloc[0].tolist() == [5, 9.80665]
+    assert frame.attrs["units"] == {"time": "s", "fuel_used": "g", "vibration_rms": "m/s^2"}

@@ -91,6 +91,15 @@ def test_the_failure_is_at_the_latest_log_and_older_logs_add_to_that_life(daq, l
     assert not store.history("E1").conflicts
 
 
+def test_each_log_of_a_batch_is_held_to_the_failure(daq, log, store):
+    daq("import", log("e", 20), "--unit", "E1", "--failed")
+    daq("import", log("a"), log("b"), "--unit", "E1", "--after", "start")
+    late = daq("import", log("c", 5), log("d", 6), log("f", 25), "--unit", "E1", status=1)
+    assert "f.csv" in late.stderr
+    daq("import", log("g"), log("h"), "--unit", "E1", status=1)
+    assert (order(store), store.history("E1").lives[0].age) == ("abcde", 5)
+
+
 def test_a_refused_file_holds_back_only_what_depends_on_it(daq, log, save, store):
     files = [log("a"), save("", "b.csv"), log("c"), log("d", 9)]
     result = daq("import", *files, "--unit", "E1", "--failed", status=1)

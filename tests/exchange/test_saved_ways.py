@@ -2,14 +2,17 @@
 
 import gzip
 import re
+from datetime import date
+from datetime import time as clock
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from daq.errors import InputError
-from daq.exchange import table, text
+from daq.exchange import text
 from daq.exchange.importer import read_file
 
 CLEAN = """\
@@ -86,6 +89,10 @@ WAYS = {
     "ISO with an offset": dates(r"2024-03-15T03:30:0\1+05:30"),
     "day first": dates(r"14/03/2024 22:00:0\1"),
     "month first": dates(r"3/14/24 10:00:0\1 PM"),
+    "no leading zeros": dates(r"2024/3/14 22:0:\1"),
+    "as in a file's name": dates(r"2024-03-14_22-00-0\1"),
+    "Spanish": dates("14/03/2024 10:00:0\\1\xa0p.\xa0m."),
+    "empty line after each": lambda csv: csv.replace("\n", "\r\r\n"),
     "dotted": dates(r"14.03.2024 22:00:0\1"),
     "month name": dates(r"14-Mar-2024 22:00:0\1"),
     "compact": dates(r"2024031422000\1"),
@@ -131,6 +138,27 @@ def test_a_run_saved_in_any_way_has_the_same_values(read, way):
             [0, 1],
             "2024-02-01",
         ),
+        (
+            "time,rpm\n24-03-14 10:00:00,5\n24-03-14 10:00:01,6\n",
+            "--date-order ymd",
+            {"date_order": "ymd"},
+            [0, 1],
+            "2024-03-14",
+        ),
+        (
+            "time,rpm\n" + "".join(f"{250 * row},5\n" for row in range(20)),
+            "time:ms",
+            {"time": "time:ms"},
+            [row / 4 for row in range(20)],
+            None,
+        ),
+        (
+            "timestamp,rpm\n" + "".join(f"{912_000_000 + 500_000 * row},5\n" for row in range(20)),
+            "us",
+            {"time": "timestamp:us"},
+            [row / 2 for row in range(20)],
+            None,
+        ),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(
@@ -149,6 +177,58 @@ def test_passing_midnight_settles_the_order_of_a_date(read):
     assert read("time,rpm\n23:59:59.5,5\n00:00:01.0,6\n").records.time.tolist() == [0, 1.5]
 
 
+@pytest.mark.parametrize(
+    ("header", "cells", "time"),
+    [
+        ("time", ["10:15:8", "10:15:9", "10:15:10"], [0, 1, 2]),
+        ("time", ["9:5:59", "9:6:0", "9:6:1"], [0, 1, 2]),
+        ("time", ["10:00:00:5", "10:00:00:55", "10:00:00:105"], [0, 0.05, 0.1]),
+        ("time", ["11:59 AM", "12:00 PM", "1:00 PM"], [0, 60, 3660]),
+        ("time", ["59:59.5", "00:00.0", "00:00.25"], [0, 0.5, 0.75]),
+        ("time (mm:ss)", ["0:59", "1:00", "61:00"], [0, 1, 3601]),
+        ("time", ["10:00:00+01:00", "11:00:01+0200", "08:30:02-00:30"], [0, 1, 2]),
+        ("time", ["24-03-14 23:59:59", "24-03-15 00:00:00"], [0, 1]),
+        ("utc", ["105959.0", "105959.5", "110000.0", "110000.5"], [0, 0.5, 1, 1.5]),
+        ("time", ["57", "58", "59", "400", "401"], [0, 1, 2, 343, 344]),
+        ("time", [600 * row for row in range(20)], [600 * row for row in range(20)]),
+    ],
+)
+def test_times_are_read_as_their_logger_meant_them(read, header, cells, time):
+    log = read(f"{header},rpm\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells)))
+    assert log.records.time.tolist() == time
+    assert log.records.values["rpm"].tolist() == list(range(len(cells)))
+
+
+def test_a_parquet_file_may_hold_dates_times_and_lists(read):
+    columns = {"date": [date(2024, 3, 14)] * 2, "time": [clock(10), clock(10, 0, 3)]}
+    log = read(pd.DataFrame({**columns, "rpm": [5, 6], "spectrum": [[1, 2], [3]]}).to_parquet())
+    assert (log.started_at, log.records.time.tolist()) == ("2024-03-14T10:00:00+00:00", [0, 3])
+    assert list(log.records.values) == ["rpm"]
+
+
+@pytest.mark.parametrize("way", [str, decimal_commas, each_cell('"{}"'.format)])
+@pytest.mark.parametrize("cell", ["", "NA", "nan", "---", "ERR", "[1]", "1 2", "{}"])
+def test_long_numbers_stay_exact_beside_blanks_and_text(read, way, cell):
+    rows = f"0,run,0.30000000000000004,{cell}\n1,run,{cell},1\n2,end,2,123.45678901234567\n"
+    values = read(way("time,state,x,y\n" + rows)).records.values
+    expected = {"x": [0.30000000000000004, np.nan, 2], "y": [np.nan, 1, 123.45678901234567]}
+    np.testing.assert_equal(dict(values), expected)
+
+
+def test_units_that_change_far_down_a_column_are_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARS", 500)
+    rows = (f"{row},{'900 mV' if row < 200 else '1.1 V'}\n" for row in range(400))
+    with pytest.raises(InputError, match="from mV to V"):
+        read("time,voltage\n" + "".join(rows))
+
+
+def test_a_servo_pulse_without_units_is_not_taken_for_a_percentage(read):
+    csv = "time,throttle\n0,1100\n1,1900\n"
+    assert "throttle" not in read(csv).records.values
+    mapped = read(csv, channels={"throttle": "throttle:us"})
+    assert mapped.records.values["throttle"].tolist() == [10, 90]
+
+
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20),
     st.sampled_from(["{!r}", "{:.3f}", "{:.6e}", "{:.12g}", "{:.20f}"]),
@@ -163,16 +243,15 @@ def test_no_value_is_changed(tmp_path_factory, numbers, form, way):
         assert read_file(path).records.values["x"].tolist() == expected
 
 
-@pytest.mark.parametrize("has_arrow", [True, False])
+# The quicker of the two exact parsers takes no plus sign.
+@pytest.mark.parametrize("form", ["", "+"])
 @pytest.mark.parametrize("way", [str, decimal_commas])
-def test_a_log_of_many_blocks_is_exact_with_either_parser(read, monkeypatch, has_arrow, way):
+def test_a_log_of_many_blocks_is_exact_with_either_parser(read, monkeypatch, form, way):
     monkeypatch.setattr(text, "BLOCK_CHARS", 5000)
-    monkeypatch.setattr(table, "_ARROW_WORTH_BYTES", 0)
-    monkeypatch.setattr(table, "_HAS_ARROW", has_arrow)
     values = np.random.default_rng(1).normal(0, 100, 1000).tolist()
     notes = {row: f"row {row}\nwent on" for row in range(0, 1000, 7)}
     cells = {row: f'"{note}"' for row, note in notes.items()}
-    rows = (f"{row},{value},{cells.get(row, '')}\n" for row, value in enumerate(values))
+    rows = (f"{row},{value:{form}},{cells.get(row, '')}\n" for row, value in enumerate(values))
     log = read(way("time,x,note\n" + "".join(rows)))
     assert log.records.values["x"].tolist() == values
     assert {event.time: event.text for event in log.events} == notes

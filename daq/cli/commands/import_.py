@@ -28,7 +28,9 @@ from daq.program import json_option, print_json, store_option
 @role_option("COLUMN=ROLE")
 @click.option("--started-at", metavar="T", help="The log's start: ISO 8601, UTC unless stated.")
 @click.option("--after", metavar="RUN", help="Place the logs after this run, or at the `start`.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024.")
+@click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/24."
+)
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in 1,234.")
 @click.option(
     "--degrees",

@@ -1,0 +1,81 @@
+"""A column's cells as numbers and text, a part at a time, each number exactly as it was written."""
+
+import re
+from collections import Counter, deque
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from daq.errors import InputError
+from daq.exchange import cells
+from daq.exchange.layout import Heading
+from daq.exchange.rows import LINE_BREAK, QUOTE
+from daq.exchange.table import Column, Numbers, Texts
+
+_PLAIN = {
+    mark: re.compile(rf"[-+]?[0-9]+(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)? *") for mark in ".,"
+}
+
+
+class Part(NamedTuple):
+    """Some rows of a `Column`. `units` are those that follow the numbers in its cells."""
+
+    numbers: Numbers
+    texts: Texts | None = None
+    units: str = ""
+
+
+def part_of(
+    series: pd.Series, decimal: str | None, is_stamps: bool, is_notes: bool = False
+) -> Part:
+    """A series that is not of numbers holds strings."""
+    if series.dtype.kind in "biuf":
+        return Part(series.to_numpy(np.float64, na_value=np.nan))
+    if is_stamps:
+        return Part(np.full(len(series), np.nan), series.to_numpy(object, na_value=""))
+    codes, found = pd.factorize(series)
+    distinct = list(map(str, found.tolist()))
+    marked = (cell for cell in distinct if "." in cell or "," in cell)
+    decimal = cells.decimal_mark(marked) or decimal or ("." if is_notes else None)
+    # One `ERR` makes pandas leave a whole column as text, though most of it is plain numbers.
+    is_plain = _PLAIN[decimal or "."].fullmatch
+    # The code of a blank is -1, which is the last.
+    numbers = np.array(
+        [float(cell.replace(",", ".")) if is_plain(cell) else np.nan for cell in (*distinct, "")]
+    )
+    odd = np.flatnonzero(np.isnan(numbers[:-1]) | is_notes).tolist()
+    words = [distinct[i].replace(LINE_BREAK, "\n").replace(QUOTE, '"').strip() for i in odd]
+    numerals = list(map(cells.numeral, words))
+    units = Counter(each.units for each in numerals if each and each.units).most_common(1)
+    usual = units[0][0] if units and not is_notes else ""
+    texts = np.full(len(numbers), "", object)
+    for index, word, numeral in zip(odd, words, numerals, strict=True):
+        numbers[index] = (
+            numeral.value(decimal) if numeral and numeral.units in ("", usual) else np.nan
+        )
+        if is_notes or (np.isnan(numbers[index]) and not cells.is_missing(word)):
+            texts[index] = word
+    return Part(numbers[codes], texts[codes] if any(texts) else None, usual)
+
+
+def join_parts(heading: Heading, parts: deque[Part], is_stamps: bool) -> Column:
+    """The parts are let go at once, so that their memory can be used again."""
+    texts = None
+    if any(part.texts is not None for part in parts):
+        blanks = (
+            np.full(len(p.numbers), "", object) if p.texts is None else p.texts for p in parts
+        )
+        texts = np.concatenate(list(blanks))
+    units, *others = dict.fromkeys(part.units for part in parts if part.units) or [heading.units]
+    if others:
+        raise InputError(
+            f"The cells of {heading.label!r} change from {units} to {others[0]}. "
+            "Convert them to the same units."
+        )
+    numbers = np.concatenate([part.numbers for part in parts])
+    parts.clear()
+    if texts is not None and not is_stamps and np.isnan(numbers).all():
+        # A logger leaves its dates blank until it has a satellite fix.
+        is_stamps = cells.are_stamps(texts[texts != ""][:20])
+    return Column(heading.label, heading.key, units, numbers, texts, is_stamps)
