@@ -10,10 +10,12 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import joblib
+import numpy as np
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from daq.errors import DeviceError
+from daq.launch import collect_seldom
 
 _QUEUEING_S = 0.25
 _Results = Generator[Any, None, None]
@@ -23,7 +25,9 @@ def in_parallel(tasks: Sequence[object], workers: int, *, ordered: bool = True) 
     """The results of `joblib.delayed` tasks, as they come."""
     processes = min(joblib.effective_n_jobs(workers), len(tasks) or 1)
     return_as = "generator" if ordered else "generator_unordered"
-    parallel = joblib.Parallel(processes, return_as=return_as, batch_size=1, max_nbytes=None)
+    parallel = joblib.Parallel(
+        processes, return_as=return_as, batch_size=1, max_nbytes=None, initializer=_start_worker
+    )
     may_shield = (
         sys.platform != "win32"
         and threading.current_thread() is threading.main_thread()
@@ -37,6 +41,13 @@ def in_parallel(tasks: Sequence[object], workers: int, *, ordered: bool = True) 
             "A worker process was killed, most likely for lack of memory. Free some, or use fewer "
             "cores with LOKY_MAX_CPU_COUNT=1, and run the same command again."
         ) from error
+
+
+def _start_worker() -> None:
+    collect_seldom()
+    # Once glibc has freed a block this large, it stops giving each step's tensors back to the
+    # kernel, only to fault them in again.
+    np.empty(30 << 20, np.uint8)
 
 
 def _shielded(launch: Callable[[], _Results]) -> _Results:
