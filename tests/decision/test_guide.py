@@ -1,3 +1,5 @@
+import re
+
 from tests.guides import run_guide
 
 
@@ -6,3 +8,4 @@ def test_the_manual_trains_the_ensemble_and_predicts(tmp_path):
     assert "% transformer + " in printed
     assert "The 90% interval is not guaranteed" in printed
     assert "All figures are from simulated data." in printed
+    assert re.search(r"unit +rul +lower +upper +health_status\n0 +E0", printed)

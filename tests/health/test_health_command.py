@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -148,4 +149,6 @@ def test_follow_prints_a_line_for_new_records_and_needs_no_learning_library(root
 
 
 def test_the_guide_runs(tmp_path):
-    assert "channels behind it" in run_guide("health.md", tmp_path)
+    printed = run_guide("health.md", tmp_path)
+    assert "channels behind it" in printed
+    assert re.search("limit it is (warning|at limit)", printed)  # E01 has a tenth of its life left
