@@ -1,5 +1,6 @@
-"""A streamed 20 Hz health index, and RULEN-X trained on 100 motor-hours. All simulated."""
+"""RULEN-X and the health index on 20 Hz motors, stored and streamed. All simulated."""
 
+import sys
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -17,11 +18,33 @@ from daq.store.spool_header import header_facts
 from daq.store.spool_writer import SpoolWriter
 from daq.store.store import Store
 from prognostics.health.monitor import HealthMonitor
-from tools.benchmarks.measure import Figure, fresh_seed, report, run_program, scratch_folder
+from tools.benchmarks.measure import (
+    Figure,
+    beside,
+    fresh_seed,
+    report,
+    run_process,
+    run_program,
+    scratch_folder,
+)
 
 _LIFE_H = 4.0
 _LOOK_EVERY_S = 10
 _RATE_HZ = int(DEFAULT_RATE_HZ["motor"])
+# The paper's filters and one fit of its trees, with no correction, folds, NARX or interval.
+_PLAIN_TRAINING = """
+import pathlib, sys, h5py, numpy as np, pandas as pd, xgboost
+tables, labels = [], []
+for folder in pathlib.Path(sys.argv[1]).glob("M*"):
+    runs = []
+    for path in sorted(folder.glob("*.h5")):
+        with h5py.File(path) as file:
+            frame = pd.DataFrame({name: each[:] for name, each in file["channels"].items()})
+        runs.append(frame.rolling(5).median().rolling(10).mean()[::200])
+    tables.append(pd.concat(runs))
+    labels.append(np.arange(len(tables[-1]))[::-1])
+xgboost.XGBRegressor(n_estimators=200, max_depth=5).fit(pd.concat(tables), np.concatenate(labels))
+"""
 
 
 def stream(root: Path, unit: str) -> list[Figure]:
@@ -33,8 +56,12 @@ def stream(root: Path, unit: str) -> list[Figure]:
     names = [channel.name for channel in header.channels]
     packed, flags = row_format(len(names)), bytes(len(names))
     table = np.column_stack([records.time, *(records.values[name] for name in names)])
-    monitor, spent_s, size = HealthMonitor(store, [unit]), 0.0, _LOOK_EVERY_S * _RATE_HZ
-    [before] = monitor.look()
+    monitor, spent_s, size = HealthMonitor(store), 0.0, _LOOK_EVERY_S * _RATE_HZ
+
+    def age_seen() -> float:
+        return next(each.summary.age for each in monitor.look() if each.summary.unit == unit)
+
+    before = age_seen()
     with closing(SpoolWriter(spool_path(root, header.run_id), len(names))) as writer:
         for first in range(0, len(table), size):
             part = RunPart(header.run_id, header_facts(header, absent=[]))
@@ -42,15 +69,16 @@ def stream(root: Path, unit: str) -> list[Figure]:
             part.blocks.append((first, bytearray(rows)))
             writer.write(part)
             began_s = time.process_time()
-            [after] = monitor.look()
+            after = age_seen()
             spent_s += time.process_time() - began_s
-    if after.summary.age - before.summary.age < 0.9 * whole.operating_s / 3600:
+    if after - before < 0.9 * whole.operating_s / 3600:
         raise SystemExit("The monitor did not follow the stream.")
     share = 100 * spent_s / records.time[-1]
     plain = 100 * _plain_stream_s(records) / records.time[-1]
     return [
-        Figure("health --follow on a 20 Hz motor", share, "% core", at_most=1),
-        Figure("plain pandas filters and distance, in 0.5 s windows", plain, "% core"),
+        Figure("  health --follow on them all, while one is recorded", share, "% core", at_most=1),
+        Figure("  plain pandas filters and distance, in 0.5 s windows", plain, "% core"),
+        Figure("  times as cheap", plain / share, "x", at_least=2),
     ]
 
 
@@ -66,26 +94,38 @@ def _plain_stream_s(records: Records) -> float:
     return time.process_time() - began_s
 
 
-@click.command()
-@click.option("--hours", default=100.0, help="Recorded hours of failed motors, at least.")
-def main(hours: float) -> None:
-    seed = fresh_seed()
+def fleet(folder: Path, hours: float, seed: int) -> None:
     lives = simulate_fleet("motor", int(hours) + 3, seed=seed, life_h=_LIFE_H, unfailed=0)
     count = int(np.searchsorted(np.cumsum([life.age_h for life in lives]), hours)) + 1
-    running = lives[-1].until(0.7 * lives[-1].age_h, "running")
-    with scratch_folder() as folder:
-        write_fleet(folder / "runs", [*lives[:count], running])
-        store = ("--store", folder / "runs")
-        name = f"{sum(life.age_h for life in lives[:count]):.0f} motor-hours at 20 Hz"
-        model = ("--model", "rulen-x", "-o", folder / "model")
-        trained = run_program("prognostics", "train", *model, *store)
-        health = run_program("prognostics", "health", *store)
-        report(
-            Figure(f"{name}: train rulen-x, nothing cached", trained.seconds, "s", at_most=180),
-            Figure(f"{name}: peak memory", trained.peak_mb, "MB", at_most=2000),
-            Figure(f"{name}: health of every unit", health.seconds, "s"),
-            *stream(folder / "runs", running.unit),
-        )
+    running, root = lives[-1].until(0.7 * lives[-1].age_h, "running"), folder / "runs"
+    write_fleet(root, [*lives[:count], running])
+    plain = run_process(sys.executable, "-c", _PLAIN_TRAINING, root)
+    model = ("--model", "rulen-x", "-o", folder / "model")
+    trained = run_program("prognostics", "train", *model, "--store", root)
+    health = run_program("prognostics", "health", "--store", root)
+    name = f"{sum(life.age_h for life in lives[:count]):.0f} motor-hours at 20 Hz"
+    report(
+        Figure(f"{name}: pandas filters and one XGBoost fit", plain.seconds, "s"),
+        beside("train rulen-x, nothing cached", trained, plain, at_most_s=180),
+        Figure("  its peak memory", trained.peak_mb, "MB", at_most=2000),
+        Figure(f"  health of every unit ({health.peak_mb:.0f} MB)", health.seconds, "s"),
+        *stream(root, running.unit),
+    )
+
+
+@click.command()
+@click.option(
+    "--hours",
+    "sizes",
+    default=(1.0, 10.0, 100.0),
+    multiple=True,
+    help="Recorded hours of failed motors, at least.",
+)
+def main(sizes: tuple[float, ...]) -> None:
+    seed = fresh_seed()
+    for hours in sizes:
+        with scratch_folder() as folder:
+            fleet(folder, hours, seed)
 
 
 if __name__ == "__main__":
