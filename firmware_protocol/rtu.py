@@ -63,15 +63,16 @@ def _crc_of_byte(crc: int) -> int:
     return crc
 
 
-_CRC_TABLE = [tuple(_crc_of_byte(byte).to_bytes(2, "little")) for byte in range(256)]
+_CRC_LOW = bytes(_crc_of_byte(byte) & 0xFF for byte in range(256))
+_CRC_HIGH = bytes(_crc_of_byte(byte) >> 8 for byte in range(256))
 
 
 def with_crc(message: bytes) -> bytes:
     low = high = 0xFF
     # The host checks every reply with this. As two bytes, the CRC needs no shifts or masks.
     for byte in message:
-        low, carried = _CRC_TABLE[low ^ byte]
-        low, high = low ^ high, carried
+        byte ^= low
+        low, high = _CRC_LOW[byte] ^ high, _CRC_HIGH[byte]
     return message + bytes([low, high])
 
 

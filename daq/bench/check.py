@@ -11,7 +11,7 @@ def check_bench(bench: Bench, sensor_backend: Any = None) -> list[Finding]:
     if bench.modbus:
         from daq.sources.modbus.check import check_modbus
 
-        findings += check_modbus(bench)
+        findings += check_modbus(bench, bench.kind, bench.rate_hz, bench.lack_text)
     if bench.sensor_channels() or bench.esc:
         from daq.sources.sensors.check import check_sensors
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from daq.bench.toml_file import Section, parse_toml, read_text
 from daq.channels import (
     DEFAULT_RATE_HZ,
     MAX_CHANNELS,
@@ -23,6 +22,7 @@ from daq.recorder.trigger import DEFAULT_TRIGGER, Trigger
 from daq.safety.settings import SafetySections
 from daq.sources.modbus.settings import ModbusSections
 from daq.sources.sensors.settings import SensorSections
+from daq.toml_file import Section, parse_toml, read_text
 
 # The name becomes part of a socket's address.
 _MAX_NAME_BYTES = 64
@@ -130,6 +130,11 @@ class Bench(ModbusSections, SensorSections, SafetySections):
             return DEFAULT_TRIGGER[self.kind] if has_rpm else None
         stated: dict[str, Any] = self.trigger_settings.model_dump(exclude_none=True)
         return DEFAULT_TRIGGER[self.kind]._replace(**stated)
+
+    @property
+    def box_has_throttle(self) -> bool:
+        """Without a trigger, nothing would show that an open throttle turns anything."""
+        return self.trigger is not None and not (self.throttle or self.esc)
 
     @model_validator(mode="after")
     def _channels_agree(self) -> Self:

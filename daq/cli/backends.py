@@ -35,7 +35,7 @@ def bench_hardware(bench: Bench) -> Iterator[tuple[Bench, Hardware]]:
         if bench.modbus:
             from daq.sources.modbus.hardware import modbus_hardware
 
-            parts.append(modbus_hardware(bench))
+            parts.append(modbus_hardware(bench, bench.kind, bench.rate_hz, bench.box_has_throttle))
         if _has_sensors(bench):
             from daq.sources.sensors.hardware import sensor_hardware
 

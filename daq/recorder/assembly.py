@@ -9,11 +9,17 @@ from daq.recorder.pacing import poll_period_s
 from daq.recorder.rows import Row
 from daq.recorder.runs import Recorder
 from daq.recorder.trigger import ROUNDING_S
-from daq.sources.base import Latched, Source
+from daq.sources.base import Latched, Names, Source
+
+# Code that runs once a poll finds the processor's caches cold, and costs several times as much.
+_BATCH_S, _BATCH_READINGS = 0.6, 50
 
 
 class Assembly:
-    """`last` is the final row of a run to go on with, which fixes the grid's phase and count."""
+    """`last` is the final row of a run to go on with, which fixes the grid's phase and count.
+
+    In mid-run, readings gather for a moment. `close` must come before any use of the recorder.
+    """
 
     def __init__(
         self,
@@ -41,23 +47,38 @@ class Assembly:
             first_tick = max(first_tick, last.tick + 1)
         self.grid = Grid(others, self.period_s, self.origin_s, first_tick, len(paced))
         self._has_others = bool(others)
+        self.readings: list[tuple[Names, float, Sequence[float], bytes | None]] = []
+        self.latched: list[Latched] = []
+        self._closed_s = now_s
         self._box = BoxTimeline(names, latched, self.period_s, rate_hz, last) if latched else None
 
     def polled(self, source: Source, next_poll_s: float, now_s: float) -> None:
         if (number := self._paced.get(id(source))) is not None:
             self.grid.passed(number, next_poll_s)
-        self.close(now_s)
+        self.close_if_due(now_s)
+
+    def close_if_due(self, now_s: float) -> None:
+        if (
+            not self._recorder.is_in_mid_run
+            or now_s - self._closed_s > _BATCH_S
+            or len(self.readings) + len(self.latched) > _BATCH_READINGS
+        ):
+            self.close(now_s)
 
     def close(self, now_s: float) -> None:
+        """Give the recorder every row that is complete."""
+        readings, latched, box = self.readings, self.latched, self._box
+        self.readings, self.latched, self._closed_s = [], [], now_s
+        for record in latched:
+            assert box
+            for row in box.add_latched(record):
+                self._recorder.add(row)
+        for reading in readings:
+            self.grid.put(*reading)
         if not self._has_others or not (rows := self.grid.close(now_s)):
             return
-        for row in self._box.add_others(rows) if self._box else rows:
+        for row in box.add_others(rows) if box else rows:
             self._recorder.add(row)
-        if self._box and self._paced:
-            for row in self._box.stand_ins():
+        if box and self._paced:
+            for row in box.stand_ins():
                 self._recorder.add_stand_in(row)
-
-    def latched(self, record: Latched) -> None:
-        assert self._box
-        for row in self._box.add_latched(record):
-            self._recorder.add(row)

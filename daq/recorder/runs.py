@@ -70,6 +70,11 @@ class Recorder:
     def recording(self) -> bool:
         return self._first is not None
 
+    @property
+    def is_in_mid_run(self) -> bool:
+        """Whether the next few rows can do little but lengthen the open run."""
+        return bool(self._first and not self._undecided and self._timer.slow_since_s is None)
+
     def checkpoint(self) -> Checkpoint | None:
         first, last, slow_since_s = self._first, self._last, self._timer.slow_since_s
         if first is None or last is None:
@@ -136,7 +141,10 @@ class Recorder:
                 self._timer.slow_since_s = None
             elif self._timer.has_stopped(row.clock_s, value):
                 self.end(self.stop_reason)
-            return
+        else:
+            self._add_between_runs(row, value)
+
+    def _add_between_runs(self, row: Row, value: float) -> None:
         self._last = row
         if self._paused_at:
             self._awaits_stop &= self._is_same_start(row, self._paused_at)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from daq.bench.toml_file import Section, load_toml
 from daq.safety.profile import Block, Step
+from daq.toml_file import Section, load_toml
 
 MAX_STEPS = 10**9
 

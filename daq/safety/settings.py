@@ -1,7 +1,7 @@
 """The `[[limit]]` and `[safety]` sections of a bench file."""
 
-from daq.bench.toml_file import Section
 from daq.safety.rules import Limit, Safety
+from daq.toml_file import Section
 
 
 class SafetySections(Section):

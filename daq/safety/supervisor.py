@@ -65,8 +65,9 @@ class Supervisor:
     def observe(self, now_s: float, values: Mapping[str, float]) -> None:
         """Take one poll of any of the channels, with NaN for a reading that is not valid."""
         self._now_s = now_s
-        for name, value in values.items():
-            if value == value:
+        runner = self._runner if self.profile_running else None
+        for name in values if runner else self._guarded:
+            if (value := values.get(name, math.nan)) == value:
                 self._latest[name] = (now_s, value)
         # The last known speed counts however old it is: a lost encoder must not silence a limit.
         _, speed = self._latest.get(self.rules.rotation_channel, (0.0, math.nan))
@@ -79,8 +80,8 @@ class Supervisor:
                 self._notify("alarm_cleared", f"{channel} is back within its {level} limit")
         if not self.cut and self._can_stop and (exceeded := self._exceeded_cut_limit()):
             self._latch(exceeded)
-        if self._runner and self.profile_running:
-            self._runner.observe(values)
+        if runner and not self.cut:
+            runner.observe(values)
 
     def observe_backfill(self, time_s: float, values: Mapping[str, float]) -> None:
         """Take a record from the past. It can raise an alarm, at its own time, and never a cut."""

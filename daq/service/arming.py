@@ -58,6 +58,7 @@ class Arming:
             refuse_while_held(sampler)
             if (unit := sampler.runs.unit) is None:
                 return "No unit is armed."
+            sampler.catch_up()
             sampler.runs.recorder.disarm("disarmed")
             sampler.notify("disarm", f"Disarmed {unit}.")
             sampler.runs.unit = None

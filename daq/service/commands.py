@@ -76,6 +76,7 @@ class Commands:
     def _record(self, start: bool) -> str:
         sampler, recorder = self._sampler, self._sampler.runs.recorder
         with sampler.lock:
+            sampler.catch_up()
             if start:
                 if sampler.runs.unit is None:
                     raise RefusedError("No unit is armed. Run `daq arm UNIT` first.")

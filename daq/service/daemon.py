@@ -252,6 +252,7 @@ class Daemon:
 
     def _finish_storing(self, sampler: Sampler, feeder: Feeder, sealing: Sealing) -> None:
         with sampler.lock:
+            sampler.catch_up()
             # After a fault of the daemon's own, as after a crash, the next launch resumes the run.
             if self._stopping and not self._leaves_run_open:
                 sampler.runs.recorder.disarm("shutdown")

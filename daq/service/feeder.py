@@ -130,6 +130,7 @@ class Feeder:
         state, log, parts, cursor = self._unstored
         outbox = self._sampler.outbox
         with self._sampler.lock:
+            self._sampler.catch_up()
             state, outbox.state = outbox.state or state, None
             if not log:
                 log = list(outbox.log)

@@ -22,6 +22,7 @@ class Journal:
     def __init__(self, root: Path, bench: str) -> None:
         self.folder = root / FOLDER / f"{bench}{_SUFFIX}"
         self._log = self.folder / "log.jsonl"
+        self._state = self._path(STATE)
         self._reserve = self.folder / "reserve"
 
     def load(self, name: str) -> dict[str, Any]:
@@ -35,8 +36,8 @@ class Journal:
                 f"{path} is damaged. Delete it, then arm, tare and calibrate the bench again."
             ) from error
 
-    def has(self, name: str) -> bool:
-        return self._path(name).exists()
+    def has_state(self) -> bool:
+        return os.access(self._state, os.F_OK)
 
     def save(self, name: str, content: dict[str, Any]) -> None:
         with atomic_path(self._path(name)) as scratch:

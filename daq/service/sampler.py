@@ -101,7 +101,7 @@ class Sampler:
                 self.live[names] = live._replace(held_until_s=time_s + source.hold_s)
                 self.assembly.grid.hold(names, time_s, time_s + source.hold_s, calibrated, flags)
             elif time_s is not None:
-                self.assembly.grid.put(names, time_s, calibrated, flags)
+                self.assembly.readings.append((names, time_s, calibrated, flags))
             self._collect()
 
     def latched(self, source: Source, names: Names, record: Latched, backfilled: bool) -> None:
@@ -114,7 +114,7 @@ class Sampler:
                 self.runs.set_absent(source.absent_names)
                 lost = self.bench.lack_text(source.absent_names)
                 self.set_alarm("absent", lost and f"the box lacks a channel, so {lost}")
-            self.assembly.latched(record)
+            self.assembly.latched.append(record)
             if backfilled:
                 self.supervisor.observe_backfill(
                     record.time_s, dict(zip(names, values, strict=True))
@@ -139,7 +139,7 @@ class Sampler:
                     supervisor.request_cut(now_s, reason)
             self._drive(now_s)
             self._collect()
-            self.assembly.close(now_s)
+            self.assembly.close_if_due(now_s)
             if step_s := self.clock.take_step_s():
                 self.notify("clock_step", f"the wall clock stepped by {step_s:+.1f} s")
                 self.runs.anchor_again()
@@ -151,6 +151,11 @@ class Sampler:
             self.set_alarm(
                 "unarmed", unrecorded and "the unit turns and is not recorded: run `daq arm UNIT`"
             )
+
+    def catch_up(self) -> None:
+        """Bring the open run up to date, before it is stored, shown or ended."""
+        if self.runs.recorder.is_in_mid_run:
+            self.assembly.close(time.monotonic())
 
     @property
     def cut_confirmed(self) -> bool:
@@ -209,9 +214,11 @@ class Sampler:
             output.demand(self._demand)
         if supervisor.cut != before.cut:
             self._cut_at_s = now_s if supervisor.cut else math.inf
-        recorder.held, recorder.stop_reason = held, "cut" if supervisor.cut else "stopped"
         if self._records_throttle:
             self._record_throttle(now_s, held, percent)
+        if (held, supervisor.cut) != (recorder.held, before.cut):
+            self.catch_up()
+            recorder.held, recorder.stop_reason = held, "cut" if supervisor.cut else "stopped"
 
     def _record_throttle(self, now_s: float, held: bool, percent: float) -> None:
         values, flags = _checked([percent], None)

@@ -16,6 +16,7 @@ def snapshot(
 ) -> Status:
     bench = sampler.bench
     with sampler.lock:
+        sampler.catch_up()
         unit, run, safety = sampler.runs.unit, sampler.runs.status(), sampler.supervisor.status()
         alarms, cut_confirmed = list(sampler.alarms.values()), sampler.cut_confirmed
     return Status(

@@ -36,9 +36,10 @@ class Writer:
         journal_problem = runs_problem = ""
         free_bytes, lacks_state = None, False
         try:
-            self._replace_missing_store()
+            if not self._journal.has_state():
+                self._replace_missing_store()
+                lacks_state = batch.state is None
             self._write_journal(batch)
-            lacks_state = not self._journal.has(STATE)
         except OSError as error:
             journal_problem = _reason(error)
             with suppress(OSError):

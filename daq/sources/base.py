@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Names = tuple[str, ...]
 
+# Limits are checked at least this often, where the line allows.
+GUARD_HZ = 10.0
+
 
 class Cursor(NamedTuple):
     """The place of one latched record in our box's history."""

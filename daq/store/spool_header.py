@@ -12,7 +12,9 @@ from daq.store.header import FORMAT_VERSION, RunHeader
 
 def header_facts(header: RunHeader, absent: Sequence[str]) -> dict[str, Any]:
     """The `absent` channels have their place in each row, and are left out when it is read."""
-    return {"format_version": FORMAT_VERSION, "header": asdict(header), "absent": absent}
+    # Plain lists, since these go to the writer with every batch, and are the quickest to send.
+    stated = asdict(header) | {"channels": [list(channel) for channel in header.channels]}
+    return {"format_version": FORMAT_VERSION, "header": stated, "absent": absent}
 
 
 def stated_header(path: Path, facts: dict[str, Any], end_reason: str) -> RunHeader:

@@ -15,7 +15,7 @@ import numpy as np
 from daq.store.header import Event, RunHeader, StoredRun
 from daq.store.operating import OperatingClock
 from daq.store.records import Records
-from daq.store.spool import lock_path, read_facts, read_only, row_format, spool_paths
+from daq.store.spool import lock_path, read_facts, read_only
 from daq.store.spool_header import stated_header
 
 RUNNING = "running"
@@ -25,17 +25,6 @@ _COUNTED_RUNS = 16
 # How far each spool's time of turning has been added up. A dashboard lists a run every few seconds
 # for weeks, and should read only what is new.
 _counted: dict[Path, tuple[int, OperatingClock, float]] = {}
-
-
-def spooled_runs(root: Path) -> list[StoredRun]:
-    """Each run in the spool. One being sealed may also have its file already, under its run_id."""
-    runs = []
-    for path in spool_paths(root):
-        try:
-            runs.append(read_header(path))
-        except FileNotFoundError:
-            continue
-    return runs
 
 
 def read_header(path: Path) -> StoredRun:
@@ -85,6 +74,11 @@ def open_spool(path: Path) -> Iterator["SpoolView"]:
         yield SpoolView(path, database, facts)
 
 
+def row_type(channels: int) -> np.dtype[Any]:
+    """`spool.row_format` for NumPy."""
+    return np.dtype([("time", "<f8"), ("values", "<f8", (channels,)), ("flags", "u1", (channels,))])
+
+
 class SpoolView:
     """A spool as it was at one moment, however much is appended meanwhile."""
 
@@ -95,11 +89,8 @@ class SpoolView:
         )
         spooled = [channel[0] for channel in facts["header"]["channels"]]
         self._columns = {each.name: spooled.index(each.name) for each in self.header.channels}
-        width = len(spooled)
-        self._row = np.dtype(
-            [("time", "<f8"), ("values", "<f8", (width,)), ("flags", "u1", (width,))]
-        )
-        self.row_bytes = row_format(width).size
+        self._row = row_type(len(spooled))
+        self.row_bytes = self._row.itemsize
         last = database.execute(
             "SELECT first_row + length(rows) / ? FROM blocks ORDER BY first_row DESC LIMIT 1",
             [self.row_bytes],

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from daq.bench.model import Bench
-from daq.bench.toml_file import parse_toml
 from daq.errors import DeviceError
 from daq.sim.box.fixture import control_box, make_control_box  # noqa: F401
 from daq.sim.box.plain import PlainDevice, serving
 from daq.sim.box.wire import Wire
 from daq.sources.modbus.hardware import modbus_hardware
+from daq.toml_file import parse_toml
 
 
 class Host:
@@ -19,7 +19,7 @@ class Host:
 
     def __init__(self, text, rate_hz, resume, is_missing=False):
         self.bench = parse_toml(f'bench = {{kind="engine", rate_hz={rate_hz}}}\n{text}', Bench, "b")
-        hardware = modbus_hardware(self.bench)
+        hardware = modbus_hardware(self.bench, "engine", rate_hz, self.bench.box_has_throttle)
         [self.bus], self.outputs = hardware.sources, hardware.outputs
         self.values, self.flags, self.records, self.events = {}, {}, [], []
         self.on_reading = lambda: None
@@ -38,7 +38,9 @@ class Host:
 
     def latched(self, names, record, *, backfilled=False):
         values = dict(zip(names, record.values, strict=True))
-        self.records.append(SimpleNamespace(**record.stamp._asdict(), values=values))
+        self.records.append(
+            SimpleNamespace(**record.stamp._asdict(), values=values, flags=record.flags)
+        )
 
     def event(self, type, text, *, alarm=False):
         self.events.append(type)

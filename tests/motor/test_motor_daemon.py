@@ -1,6 +1,5 @@
 import h5py
 import numpy as np
-import psutil
 import pytest
 
 from daq.sim.box.plain import PlainDevice, serving
@@ -9,6 +8,7 @@ from tests.guides import run_guide
 from tools.benchmarks.motor_daemon import motor_daemon, write_bench
 from tools.benchmarks.motor_stops import FAULTS, STOPPED_RPM, spin_up
 from tools.benchmarks.operated_bench import wait_for
+from tools.benchmarks.served import is_alive
 
 EXTRAS = """
 [payload]
@@ -64,13 +64,6 @@ def test_a_fault_stops_the_motor_whose_throttle_is_open(tmp_path, fault):
             wait_for(lambda: daemon.client.status()["safety"]["cut"])
             assert daemon.true_rpm() < STOPPED_RPM
     wait_for(lambda: not any(map(is_alive, family)))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_the_endurance_guide_runs(tmp_path):

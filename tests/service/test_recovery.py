@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import signal
@@ -15,6 +16,7 @@ from daq.store.store import Store
 from tools.benchmarks import crashes, engine_stops, outages
 from tools.benchmarks.audit import CyclingDevice, audit_box, audit_plain
 from tools.benchmarks.operated_bench import wait_for
+from tools.benchmarks.served import is_alive
 
 
 def record_some(daemon, box):
@@ -56,7 +58,7 @@ def test_a_restart_goes_on_with_the_armed_unit_and_its_run(daemon, box):
 def test_a_start_while_no_daemon_ran_is_recorded_from_the_backlog(daemon, box):
     daemon.start("--unit", "E1")
     cursor = daemon.root / ".spool/bench.bench/cursor.json"
-    wait_for(lambda: cursor.exists() and "null" not in cursor.read_text())
+    wait_for(lambda: cursor.exists() and json.loads(cursor.read_text())["cursor"])
     daemon.end(signal.SIGKILL)
     for action in (box.start, box.stop):
         action()
@@ -138,7 +140,7 @@ def test_seal_stores_an_abandoned_run_and_leaves_a_running_one(daemon, box, run_
     assert "Sealed 0 runs" in run_program("daq", "seal").stdout
     writer = daemon.writer()
     daemon.end(signal.SIGKILL)
-    wait_for(lambda: not crashes.is_alive(writer))
+    wait_for(lambda: not is_alive(writer))
     assert "Sealed 1 run" in run_program("daq", "seal").stdout
     [(run, _)] = daemon.runs()
     assert (run.path.suffix, run.header.end_reason) == (".h5", "interrupted")
@@ -254,6 +256,7 @@ def test_a_port_that_is_busy_at_a_restart_is_taken_once_it_is_free(daemon, box):
     with serial.Serial(box.port, exclusive=True):
         daemon.launch()
         wait_for(lambda: "in use by another program" in daemon.output)
+    wait_for(lambda: "resume:" in daemon.output)
     assert finish(daemon, box).is_clean
 
 

@@ -16,7 +16,7 @@ from daq.channels import Channel, Quality
 from daq.errors import StoreError
 from daq.store import spool_reader
 from daq.store.header import RunHeader
-from daq.store.spool import RunPart, row_format, spool_path
+from daq.store.spool import RunPart, row_format, spool_path, spool_paths
 from daq.store.spool_header import header_facts
 from daq.store.spool_sealer import seal
 from daq.store.spool_writer import SpoolWriter, drop_empty
@@ -56,7 +56,7 @@ def write(root, *parts):
 def test_a_run_is_running_while_its_writer_lives_and_interrupted_after(tmp_path):
     with closing(SpoolWriter(spool_path(tmp_path, "r1"), 2)) as writer:
         writer.write(part(range(10)))
-        [run] = spool_reader.spooled_runs(tmp_path)
+        [run] = map(spool_reader.read_header, spool_paths(tmp_path))
         assert (run.header.end_reason, run.records, run.operating_s) == ("running", 10, 9)
         writer.write(part(range(10, 13)))
         later = spool_reader.read_records(run.path, ["rpm"], slice(run.records, None))

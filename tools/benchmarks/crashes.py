@@ -22,7 +22,7 @@ from tools.benchmarks.audit import Audit, CyclingDevice, audit_box, audit_plain
 from tools.benchmarks.disk_image import make_image, mounted
 from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
 from tools.benchmarks.operated_bench import wait_for
-from tools.benchmarks.served import BOX_BENCH, Served, served
+from tools.benchmarks.served import BOX_BENCH, Served, is_alive, served
 
 PLAIN_RATE_HZ = 20
 PLAIN_BENCH = """
@@ -81,12 +81,6 @@ class PowerCut:
         Path(copy).replace(self._image)
         self._mount.enter_context(mounted(self._image, self.place))
         return cut_s
-
-
-def is_alive(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def _crash_often(daemon: Served, crash: Crash, count: int, seed: int) -> Iterator[float]:

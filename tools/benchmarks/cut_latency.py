@@ -5,7 +5,6 @@ are taken at the box.
 """
 
 import contextlib
-import os
 import random
 import statistics
 import time
@@ -23,7 +22,8 @@ from firmware_protocol import registers
 from firmware_protocol.codec import decode_record
 from firmware_protocol.rtu import Table, character_s
 from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
-from tools.benchmarks.operated_bench import chromium, running_dashboard, serving_box, wait_for
+from tools.benchmarks.operated_bench import chromium, running_dashboard, wait_for
+from tools.benchmarks.served import BOX_BENCH, BOX_RATES_HZ, HEAD_LIMIT, served
 
 CONDITIONS = ("free line", "disk stall", "five dashboards", "backlog catch-up", "dead device")
 _COOL, _HOT = 150.0, 300.0
@@ -123,18 +123,19 @@ def _disturbed(condition: str, folder: Path, daemon_pid: int) -> Iterator[None]:
         yield
 
 
-def measure(condition: str, trials: int, chance: random.Random) -> None:
+def measure(condition: str, rate_hz: int, trials: int, chance: random.Random) -> None:
     with scratch_folder() as folder, TimedBox(folder / "box").running() as box:
-        os.environ["PROPBENCH_RUNTIME"] = str(folder / "runtime")
+        text = BOX_BENCH.format(rate_hz=rate_hz, port=box.link) + HEAD_LIMIT
         more = _DEAD_DEVICE.format(port=box.link) if condition == "dead device" else ""
-        with serving_box(folder, box, more) as daemon:
-            Client().request("arm", unit="E1")
-            with _disturbed(condition, folder, daemon.pid):
-                leaves_ms, whole_ms = zip(
-                    *(trial(box, condition, chance) for _ in range(trials)), strict=True
-                )
+        with (
+            served(folder, text + more) as daemon,
+            _disturbed(condition, folder, daemon.start("--unit", "E1")["pid"]),
+        ):
+            leaves_ms, whole_ms = zip(
+                *(trial(box, condition, chance) for _ in range(trials)), strict=True
+            )
     leaves_target_ms = 50 if condition in CONDITIONS[:3] else None
-    name = f"{condition}, {trials} trials"
+    name = f"{condition}, {rate_hz} Hz, {trials} trials"
     report(
         Figure(f"{name}: reading to cut, median", statistics.median(leaves_ms), "ms"),
         Figure(f"{name}: reading to cut, worst", max(leaves_ms), "ms", leaves_target_ms),
@@ -143,12 +144,13 @@ def measure(condition: str, trials: int, chance: random.Random) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--trials", default=40, show_default=True, help="For each condition.")
+@click.option("--trials", default=12, show_default=True, help="For each condition.")
 @click.option("--only", "conditions", type=click.Choice(CONDITIONS), multiple=True)
 def main(trials: int, conditions: tuple[str, ...]) -> None:
     chance = random.Random(fresh_seed())
     for condition in conditions or CONDITIONS:
-        measure(condition, trials, chance)
+        for rate_hz in BOX_RATES_HZ if condition == "free line" else BOX_RATES_HZ[:1]:
+            measure(condition, rate_hz, trials, chance)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """With the throttle open, how soon does each kind of failure stop the simulated engine?"""
 
+import itertools
 import random
 import signal
 import time
@@ -13,9 +14,8 @@ from daq.sim.box.rig import BoxOptions
 from daq.sim.box.scenario import Scenario
 from tools.benchmarks.measure import Figure, fresh_seed, report, scratch_folder
 from tools.benchmarks.operated_bench import wait_for
-from tools.benchmarks.served import BOX_BENCH, Served, served
+from tools.benchmarks.served import BOX_BENCH, BOX_RATES_HZ, HEAD_LIMIT, Served, served
 
-_LIMIT = '[[limit]]\nchannel = "cht_1"\ncut_above = 260\n'
 FAILURES: dict[str, Callable[[Served, SimulatedBox], object]] = {
     "kill -9 of the daemon": lambda daemon, box: daemon.end(signal.SIGKILL),
     "a frozen daemon": lambda daemon, box: daemon.send(signal.SIGSTOP),
@@ -24,10 +24,10 @@ FAILURES: dict[str, Callable[[Served, SimulatedBox], object]] = {
 }
 
 
-def time_to_cut_s(folder: Path, failure: str, seed: int) -> float:
+def time_to_cut_s(folder: Path, failure: str, seed: int, rate_hz: int = 1) -> float:
     """From the failure to ignition off. The cut must still be latched once the daemon is back."""
     box = SimulatedBox(folder / "box", BoxOptions(seed=seed), Scenario())
-    text = BOX_BENCH.format(rate_hz=1, port=box.port) + _LIMIT
+    text = BOX_BENCH.format(rate_hz=rate_hz, port=box.port) + HEAD_LIMIT
     with box.running(), served(folder, text) as daemon:
         daemon.start("--unit", "E1")
         daemon.client.request("throttle", percent=20)
@@ -49,17 +49,16 @@ def time_to_cut_s(folder: Path, failure: str, seed: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--trials", default=2, show_default=True)
+@click.option("--trials", default=1, show_default=True)
 def main(trials: int) -> None:
     seed = fresh_seed()
-    for failure in FAILURES:
+    for rate_hz, failure in itertools.product(BOX_RATES_HZ, FAILURES):
         times_s = []
         for trial in range(trials):
             with scratch_folder() as folder:
-                times_s.append(time_to_cut_s(folder, failure, seed + trial))
-        report(
-            Figure(f"engine cut after {failure}, slowest of {trials}", max(times_s), "s", at_most=2)
-        )
+                times_s.append(time_to_cut_s(folder, failure, seed + trial, rate_hz))
+        name = f"{rate_hz} Hz: cut after {failure}, slowest of {trials}"
+        report(Figure(name, max(times_s), "s", at_most=2))
 
 
 if __name__ == "__main__":

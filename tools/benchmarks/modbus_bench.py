@@ -1,38 +1,74 @@
 """Recording from a simulated line with the real daemon, for the Modbus benchmarks and tests."""
 
-import os
 import struct
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
-from daq.service.client import Client, Status
+import numpy as np
+
+from daq.service.client import Status
 from daq.sim.box.plain import PlainDevice
+from daq.sim.box.wire import Wire
 from daq.store.records import Records
-from daq.store.store import Store
 from firmware_protocol.rtu import Table
-from tools.benchmarks.operated_bench import running_daq, wait_for
+from tools.benchmarks.measure import run_process
+from tools.benchmarks.operated_bench import wait_for
+from tools.benchmarks.served import served
+
+# A small bench, the paper's 40 registers, and ten times that.
+CHANNELS = (2, 20, 200)
 
 
 def record_until(
     folder: Path, bench_text: str, is_enough: Callable[[Status], bool], patience_s: float = 120
 ) -> tuple[list[Records], Status]:
     """The runs that the daemon stored, and its last status."""
-    (folder / "bench.toml").write_text(bench_text)
+    with served(folder, bench_text) as daemon:
 
-    def enough() -> Status | None:
-        time.sleep(0.2)
-        status = Client().status()
-        return status if is_enough(status) else None
+        def enough() -> Status | None:
+            time.sleep(0.2)
+            status = daemon.client.status()
+            return status if is_enough(status) else None
 
-    with (
-        mock.patch.dict(os.environ, PROPBENCH_RUNTIME=str(folder / "runtime")),
-        running_daq(folder, "serve", "bench.toml", "--unit", "E1"),
-    ):
+        daemon.launch("--unit", "E1")
         status = wait_for(enough, patience_s)
-    store = Store(folder / "runs")
-    return [store.records(run) for run in store.runs("E1")], status
+        daemon.end()
+    return [records for _, records in daemon.runs()], status
+
+
+class FloatMap(PlainDevice):
+    """A turning engine's consecutive floats, the first of which is rpm, on a `wire` of its own."""
+
+    def __init__(self, folder: Path, channels: int, baudrate: int, seed: int) -> None:
+        super().__init__()
+        values = np.random.default_rng(seed).uniform(1000, 7000, channels)
+        self.set("input", 0, values.astype(">f4").tobytes())
+        self._channels, self._baudrate = channels, baudrate
+        self.wire = Wire(folder / "port", baudrate)
+        self.wire.devices[1] = self
+
+    def bench_text(self, rate_hz: float) -> str:
+        names = ["rpm", *(f"c{number}" for number in range(1, self._channels))]
+        listed = ", ".join(
+            f'{{name = "{name}", table = "input", address = {2 * at}, type = "f32"}}'
+            for at, name in enumerate(names)
+        )
+        return f"""
+            bench = {{kind = "engine", rate_hz = {rate_hz}}}
+            [[modbus]]
+            port = "{self.wire.link.path}"
+            baudrate = {self._baudrate}
+            channels = [{listed}]
+        """
+
+    def run_script(self, rate_hz: float, seconds: float) -> tuple[float, float]:
+        """The plain script's records per second, and its milliseconds of CPU for each."""
+        script = (sys.executable, "-m", "tools.benchmarks.plain_recorder", self.wire.link.path)
+        printed = run_process(*script, self._baudrate, self._channels, rate_hz, seconds).stdout
+        stored_hz, cpu_s = map(float, printed.split())
+        return stored_hz, 1000 * cpu_s
 
 
 class StampingDevice(PlainDevice):

@@ -14,6 +14,9 @@ import psutil
 from daq.service.client import Client
 from tools.benchmarks.operated_bench import running_daq, wait_for
 
+# A slow bench, the paper's, and the most that the sensors give.
+RATES_HZ = (2, 20, 100)
+
 
 @dataclass
 class MotorDaemon:
@@ -41,9 +44,10 @@ class MotorDaemon:
         return all(channel["value"] is not None for channel in channels.values())
 
 
-def write_bench(folder: Path, self_start: bool = True, more: str = "") -> Path:
+def write_bench(folder: Path, self_start: bool = True, more: str = "", rate_hz: int = 20) -> Path:
     command = [sys.executable, "-m", "daq", "init", "motor", "--simulated"]
     text = subprocess.check_output(command, text=True)
+    text = text.replace("rate_hz = 20", f"rate_hz = {rate_hz}")
     if not self_start:
         text = text.replace("# self_start", "self_start")
     (folder / "bench.toml").write_text(text + more)

@@ -24,16 +24,13 @@ from daq.sources.sensors.ina import Ina
 from daq.sources.sensors.mpu import FIFO_DATA, Mpu
 from daq.store.store import Store
 from tools.benchmarks.measure import Figure, report, scratch_folder
-from tools.benchmarks.motor_daemon import MotorDaemon, motor_daemon, write_bench
+from tools.benchmarks.motor_daemon import RATES_HZ, MotorDaemon, motor_daemon, write_bench
 from tools.benchmarks.operated_bench import wait_for
+from tools.benchmarks.served import cpu_s
 
-RATE_HZ = 20
-_PLAIN_S = 10
+_PLAIN_S = 6
+_SAMPLE_HZ = 100
 _KEEP_RAW = '\n[raw]\nstreams = ["acceleration", "current", "edges"]\n'
-
-
-def _cpu_s(daemon: MotorDaemon) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in daemon.acquiring())
 
 
 def _records(daemon: MotorDaemon) -> int:
@@ -41,35 +38,39 @@ def _records(daemon: MotorDaemon) -> int:
     return run["records"] if run else 0
 
 
-def measure_run(folder: Path, seconds: int, raw: bool) -> list[Figure]:
-    write_bench(folder, more=_KEEP_RAW if raw else "")
+def measure_run(folder: Path, seconds: int, raw: bool, rate_hz: int) -> float:
+    """Returns the share of a core that it took."""
+    write_bench(folder, more=_KEEP_RAW if raw else "", rate_hz=rate_hz)
     with motor_daemon(folder) as daemon:
         wait_for(lambda: daemon.true_rpm() > 5000)
-        first, began_s, began_cpu_s = _records(daemon), time.monotonic(), _cpu_s(daemon)
+        family = daemon.acquiring()
+        first, began_s, began_cpu_s = _records(daemon), time.monotonic(), cpu_s(family)
         peak_mb = 0.0
         while time.monotonic() < began_s + seconds + 1:
             time.sleep(1)
             peak_mb = max(peak_mb, sum(each.memory_info().rss for each in daemon.acquiring()) / 1e6)
-        share = (_cpu_s(daemon) - began_cpu_s) / (time.monotonic() - began_s)
+        share = (cpu_s(family) - began_cpu_s) / (time.monotonic() - began_s)
         links = daemon.client.status()["links"]
     store = Store(folder / "runs")
     [run] = store.runs("M1")
     records = store.records(run)
     since_s = records.time - records.time[first]
-    during = (since_s >= 0) & (since_s < seconds - 0.5 / RATE_HZ)
+    during = (since_s >= 0) & (since_s < seconds - 0.5 / rate_hz)
     measured = records.values.keys() - {"throttle"}  # the motor starts by itself
     flagged = np.any([records.flags(name)[during] for name in measured], axis=0)
     overflows = sum(link["faults"].get("overflow", 0) for link in links)
-    return [
-        Figure(f"records in {seconds} s", during.sum(), at_least=RATE_HZ * seconds),
-        Figure("records with any measured channel missing", flagged.sum(), at_most=0),
-        Figure("FIFO overflows", overflows, at_most=0),
-        Figure("CPU of all the daemon's processes", 100 * share, "% core", at_most=5),
-        Figure("memory of all the daemon's processes", peak_mb, "MB", at_most=130),
-    ]
+    most_percent = 5 if rate_hz <= 20 else None
+    report(
+        Figure(f"records in {seconds} s at {rate_hz} Hz", during.sum(), at_least=rate_hz * seconds),
+        Figure("  with any measured channel missing", flagged.sum(), at_most=0),
+        Figure("  FIFO overflows", overflows, at_most=0),
+        Figure("  memory of all the daemon's processes", peak_mb, "MB", at_most=130),
+        Figure("  CPU of all the daemon's processes", 100 * share, "% core", most_percent),
+    )
+    return share
 
 
-def plain_script_share(folder: Path, seconds: int) -> float:
+def plain_script_share(folder: Path, seconds: int, rate_hz: int) -> float:
     """The CPU of one loop on the same chips: SMBus blocks, an FFT, and an HDF5 append and flush."""
     bench = load_bench(write_bench(folder))
     assert bench.encoder
@@ -84,13 +85,14 @@ def plain_script_share(folder: Path, seconds: int) -> float:
         columns = [file.create_dataset(name, (0,), "f4", maxshape=(None,)) for name in MOTOR]
         samples, currents = deque([(0, 0, 0)] * 500, 500), deque([0.0], 25)
         began_s, began_cpu_s = time.monotonic(), time.process_time()
-        for tick in range(5 * RATE_HZ * seconds):
-            time.sleep(max(0.0, began_s + tick / (5 * RATE_HZ) - time.monotonic()))
+        for tick in range(_SAMPLE_HZ * seconds):
+            time.sleep(max(0.0, began_s + tick / _SAMPLE_HZ - time.monotonic()))
             currents.append(power.shunt_v())
-            if tick % 5:
-                continue
-            for _ in range(imu.waiting() // 5):
+            is_record = tick % (_SAMPLE_HZ // rate_hz) == 0
+            for _ in range(imu.waiting() // 5 if is_record or tick % 5 == 0 else 0):
                 samples.extend(struct.iter_unpack(">3h", device.read(FIFO_DATA, 30)))
+            if not is_record:
+                continue
             moving = np.array(samples) - np.mean(samples, axis=0)
             spectrum = np.linalg.norm(np.fft.rfft(moving, axis=0), axis=1)
             row = [len(line.read()), np.mean(currents), np.var(currents), power.bus_v(), 20]
@@ -102,15 +104,21 @@ def plain_script_share(folder: Path, seconds: int) -> float:
         return (time.process_time() - began_cpu_s) / seconds
 
 
-@click.command()
-@click.option("--seconds", default=40, help="The paper's run is 600.")
+@click.command(help=__doc__)
+@click.option("--seconds", default=10, show_default=True, help="The paper's run is 600.")
+@click.option("--rate", "rates_hz", type=click.Choice(RATES_HZ), multiple=True, help="Only this.")
 @click.option("--raw", is_flag=True, help="Keep every raw sample too.")
-def main(seconds: int, raw: bool) -> None:
-    with scratch_folder() as folder, subprocess.Popen([sys.executable, "-c", "while 1: 0"]) as busy:
+def main(seconds: int, rates_hz: tuple[int, ...], raw: bool) -> None:
+    with subprocess.Popen([sys.executable, "-c", "while 1: 0"]) as busy:
         try:
-            report(*measure_run(folder, seconds, raw))
-            plain_share = plain_script_share(folder, _PLAIN_S)
-            report(Figure("CPU of a plain one-loop script", 100 * plain_share, "% core"))
+            for rate_hz in rates_hz or RATES_HZ:
+                with scratch_folder() as folder:
+                    ours = measure_run(folder, seconds, raw, rate_hz)
+                    plain = plain_script_share(folder, _PLAIN_S, rate_hz)
+                report(
+                    Figure("  CPU of a plain one-loop script", 100 * plain, "% core"),
+                    Figure("  the daemon's share of that", ours / plain, at_most=0.5),
+                )
         finally:
             busy.kill()
     report(Figure("load of the machine, the busy process included", os.getloadavg()[0]))

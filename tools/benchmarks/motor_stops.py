@@ -10,7 +10,7 @@ import click
 import psutil
 
 from tools.benchmarks.measure import Figure, report, scratch_folder
-from tools.benchmarks.motor_daemon import MotorDaemon, motor_daemon, write_bench
+from tools.benchmarks.motor_daemon import RATES_HZ, MotorDaemon, motor_daemon, write_bench
 from tools.benchmarks.operated_bench import wait_for
 
 STOPPED_RPM = 100
@@ -38,8 +38,8 @@ def spin_up(daemon: MotorDaemon, percent: float) -> None:
     wait_for(lambda: daemon.true_rpm() > 70 * percent)
 
 
-def seconds_to_stop(folder: Path, fault: str, wait_s: float) -> float:
-    write_bench(folder, self_start=False)
+def seconds_to_stop(folder: Path, fault: str, wait_s: float, rate_hz: int) -> float:
+    write_bench(folder, self_start=False, rate_hz=rate_hz)
     with motor_daemon(folder) as daemon:
         family = daemon.process.children(recursive=True)
         spin_up(daemon, 65)
@@ -57,12 +57,14 @@ def seconds_to_stop(folder: Path, fault: str, wait_s: float) -> float:
 @click.option("--trials", default=1, help="Of each fault, at different moments of a second.")
 def main(trials: int) -> None:
     print(f"from 5,200 rpm to below {STOPPED_RPM}, of which 0.5 s is coasting")
-    for fault in FAULTS:
+    slowest_hz, usual_hz, fastest_hz = RATES_HZ
+    cases = [(fault, usual_hz) for fault in FAULTS]
+    for fault, rate_hz in (*cases, *(("guarded IMU lost", hz) for hz in (slowest_hz, fastest_hz))):
         times_s = []
         for trial in range(trials):
             with scratch_folder() as folder:
-                times_s.append(seconds_to_stop(folder, fault, 0.5 + trial / trials))
-        report(Figure(f"{fault}: worst of {trials}", max(times_s), "s", at_most=2))
+                times_s.append(seconds_to_stop(folder, fault, 0.5 + trial / trials, rate_hz))
+        report(Figure(f"{fault} at {rate_hz} Hz: worst of {trials}", max(times_s), "s", at_most=2))
     report(Figure("load of the machine", os.getloadavg()[0]))
 
 

@@ -1,65 +1,52 @@
-"""The daemon at 20 Hz on a 115200 baud line: CPU beside a plain script, punctuality and launch."""
+"""The daemon at 20 Hz: CPU beside a plain script, punctuality and launch."""
 
-import sys
 import time
 from pathlib import Path
 
 import click
-import numpy as np
 
 from daq.sim.box.fixture import SimulatedBox
-from daq.sim.box.plain import PlainDevice, serving
+from daq.sim.box.plain import serving
 from daq.sim.box.rig import BoxOptions
 from daq.sim.box.scenario import Scenario
-from daq.sim.box.wire import Wire
 from tools.benchmarks.measure import (
     Figure,
     fresh_seed,
     memory_mb,
     report,
-    run_process,
     run_program,
     scratch_folder,
 )
-from tools.benchmarks.plain_recorder import RATE_HZ, REGISTERS
-from tools.benchmarks.served import BOX_BENCH, Served, served
+from tools.benchmarks.modbus_bench import CHANNELS, FloatMap
+from tools.benchmarks.served import BOX_BENCH, Served, cpu_s, served
 
-
-def _cpu_s(daemon: Served) -> float:
-    """The scheduler's own count for every thread, which is finer than psutil's 10 ms."""
-    files = (
-        file
-        for each in daemon.family()
-        for file in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
-    )
-    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+RATE_HZ = 20
+# The widest map would fill a line of 115200 baud.
+_BAUDRATES = (115200, 115200, 460800)
 
 
 def _cpu_per_record_ms(daemon: Served, seconds: float) -> float:
     daemon.await_records(RATE_HZ)
     records = daemon.records_so_far()
     time.sleep(0.05)  # until the thread that answered has gone
-    cpu_s = _cpu_s(daemon)
+    before_s = cpu_s(daemon.family())
     time.sleep(seconds)
-    return 1000 * (_cpu_s(daemon) - cpu_s) / (daemon.records_so_far() - records - 1)
+    return 1000 * (cpu_s(daemon.family()) - before_s) / (daemon.records_so_far() - records - 1)
 
 
-def _register_map(folder: Path, seconds: float, seed: int) -> tuple[float, float]:
-    """The daemon's and the script's milliseconds of CPU per record."""
-    device, asked_s = PlainDevice(), []
-    values = np.random.default_rng(seed).uniform(1000, 7000, REGISTERS // 2)
-    device.set("input", 0, values.astype(">f4").tobytes())
-    device.before_read = lambda table, address, count: asked_s.append(time.monotonic())
-    channels = ", ".join(
-        f'{{name = "{f"c{at}" if at else "rpm"}", table = "input", address = {at}, type = "f32"}}'
-        for at in range(0, REGISTERS, 2)
+def _report_cpu(ours_ms: float, script_ms: float) -> None:
+    report(
+        Figure("  CPU per record: daemon", ours_ms, "ms"),
+        Figure("  CPU per record: plain script", script_ms, "ms"),
+        Figure("  the daemon's share of that (the goal is 0.33)", ours_ms / script_ms, at_most=0.5),
     )
-    text = f"""
-        bench = {{kind = "engine", rate_hz = {RATE_HZ}}}
-        modbus = [{{port = "{folder / "port"}", channels = [{channels}]}}]
-    """
-    with serving(Wire(folder / "port")) as wire, served(folder, text) as daemon:
-        wire.devices[1] = device
+
+
+def _register_map(device: FloatMap, folder: Path, seconds: float) -> float:
+    """Returns the script's milliseconds of CPU per record."""
+    asked_s = []
+    device.before_read = lambda table, address, count: asked_s.append(time.monotonic())
+    with serving(device.wire), served(folder, device.bench_text(RATE_HZ)) as daemon:
         launched_s = time.monotonic()
         daemon.start("--unit", "E1")
         ours_ms = _cpu_per_record_ms(daemon, seconds)
@@ -67,20 +54,15 @@ def _register_map(folder: Path, seconds: float, seed: int) -> tuple[float, float
         late, resident_mb = daemon.client.status()["late_polls"], memory_mb(daemon.process)
         status_s = min(run_program("daq", "status").seconds for _ in range(5))
         daemon.end()
-        first_s = asked_s[0] - launched_s
-        script = "tools.benchmarks.plain_recorder"
-        cost = run_process(
-            sys.executable, "-m", script, folder / "port", folder / "plain.h5", seconds
-        )
+        _, script_ms = device.run_script(RATE_HZ, seconds)
     report(
-        Figure("first record after launch", first_s, "s", at_most=1),
-        Figure("daq status", status_s, "s", at_most=0.2),
-        Figure(
-            "polls that start within 2 ms of their deadline", 100 - 100 * late, "%", at_least=99
-        ),
-        Figure("memory of all the daemon's processes", resident_mb, "MB", at_most=100),
+        Figure("  first record after launch", asked_s[0] - launched_s, "s", at_most=1),
+        Figure("  daq status", status_s, "s", at_most=0.2),
+        Figure("  polls begun within 2 ms of their deadline", 100 - 100 * late, "%", at_least=99),
+        Figure("  memory of all the daemon's processes", resident_mb, "MB", at_most=100),
     )
-    return ours_ms, 1000 * float(cost.stdout)
+    _report_cpu(ours_ms, script_ms)
+    return script_ms
 
 
 def _our_box(folder: Path, seconds: float, seed: int) -> float:
@@ -92,19 +74,17 @@ def _our_box(folder: Path, seconds: float, seed: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--seconds", default=15.0, show_default=True, help="For each of the three.")
+@click.option("--seconds", default=7.0, show_default=True, help="For each recorder and size.")
 def main(seconds: float) -> None:
-    seed = fresh_seed()
+    seed, scripts_ms = fresh_seed(), []
+    for channels, baudrate in zip(CHANNELS, _BAUDRATES, strict=True):
+        print(f"a register map of {channels} channels at {baudrate} baud")
+        with scratch_folder() as folder:
+            device = FloatMap(folder, channels, baudrate, seed)
+            scripts_ms.append(_register_map(device, folder, seconds))
+    print(f"our box, beside the script on {CHANNELS[1]} channels")
     with scratch_folder() as folder:
-        map_ms, script_ms = _register_map(folder, seconds, seed)
-    with scratch_folder() as folder:
-        box_ms = _our_box(folder, seconds, seed)
-    report(Figure("CPU per record: plain script", script_ms, "ms"))
-    for name, ours_ms in (("a register map", map_ms), ("our box", box_ms)):
-        report(
-            Figure(f"CPU per record: daemon, {name}", ours_ms, "ms"),
-            Figure("  as a share of the script's", ours_ms / script_ms, at_most=0.5),
-        )
+        _report_cpu(_our_box(folder, seconds, seed), scripts_ms[1])
 
 
 if __name__ == "__main__":

@@ -7,15 +7,26 @@ sampler with its Modbus driver loaded, the writer and the sealing are the real o
 import contextlib
 import time
 from collections import Counter
+from pathlib import Path
 
 import click
 import numpy as np
 import psutil
 
-from tools.benchmarks.measure import Figure, memory_mb, report, scratch_folder
+from daq.bench.model import load_bench
+from daq.sim.box.fixture import SimulatedBox
+from daq.sim.box.rig import BoxOptions
+from daq.sim.box.scenario import Scenario
+from daq.store.header import RunHeader
+from daq.store.spool import RunPart, spool_path
+from daq.store.spool_header import header_facts
+from daq.store.spool_reader import row_type
+from daq.store.spool_writer import SpoolWriter
+from tools.benchmarks.measure import Figure, fresh_seed, memory_mb, report, scratch_folder
 from tools.benchmarks.served import BOX_BENCH, Served, served
 
 PAPER_RECORDS = 294_107
+_PART_ROWS, _BLOCK_ROWS = 20_000, 50
 
 
 def _physical_mb(daemon: Served) -> float:
@@ -29,38 +40,86 @@ def _physical_mb(daemon: Served) -> float:
     return (own + files.total()) / 1e6
 
 
-@click.command(help=__doc__)
-@click.option("--records", default=PAPER_RECORDS, show_default=True)
-def main(records: int) -> None:
-    with (
-        scratch_folder() as folder,
-        served(folder, BOX_BENCH.format(rate_hz=1, port="unused")) as daemon,
-    ):
+def _watch_sealing(daemon: Served, name: str) -> None:
+    assert daemon.process
+    began_s, summed_mb, physical_mb = time.monotonic(), [0.0], [0.0]
+    while "sealed:" not in daemon.output:
+        if "cannot be sealed" in daemon.output:
+            raise SystemExit(daemon.output)
+        summed_mb.append(memory_mb(daemon.process))
+        physical_mb.append(_physical_mb(daemon))
+        time.sleep(0.02)
+    report(
+        Figure(f"sealing {name}", time.monotonic() - began_s, "s"),
+        Figure("  memory, peak", max(summed_mb), "MB", at_most=100),
+        Figure("  with each shared page counted once", max(physical_mb), "MB", at_most=100),
+    )
+
+
+def flood(folder: Path, records: int) -> None:
+    with served(folder, BOX_BENCH.format(rate_hz=1, port="unused")) as daemon:
         daemon.start("--unit", "E1", "--flood", records, program="tools.benchmarks.rigged_daemon")
         assert daemon.process
-        recording_mb, sealing_mb, physical_mb = [], [], []
+        recording_mb = []
         while daemon.records_so_far():
             recording_mb.append(memory_mb(daemon.process))
             time.sleep(0.25)
-        ended_s = time.monotonic()
-        while "sealed:" not in daemon.output:
-            if "cannot be sealed" in daemon.output:
-                raise SystemExit(daemon.output)
-            sealing_mb.append(memory_mb(daemon.process))
-            physical_mb.append(_physical_mb(daemon))
-            time.sleep(0.02)
-        sealing_s = time.monotonic() - ended_s
+        _watch_sealing(daemon, f"a flood of {records} records")
         daemon.end()
-        [(run, stored)] = daemon.runs()
+        [(_, stored)] = daemon.runs()
     tenths = [float(np.median(tenth)) for tenth in np.array_split(recording_mb, 10)]
     report(
         Figure("records stored", int(np.isfinite(stored.values["rpm"]).sum()), at_least=records),
         Figure("memory while recording, peak", max(recording_mb[:-4]), "MB", at_most=100),
         Figure("growth from the second tenth to the last", tenths[-1] - tenths[1], "MB", at_most=1),
-        Figure("memory while sealing, peak", max(sealing_mb), "MB", at_most=100),
-        Figure("  with each shared page counted once", max(physical_mb), "MB", at_most=100),
-        Figure(f"sealing {run.records} records", sealing_s, "s"),
     )
+
+
+def _spool_ended_run(daemon: Served, records: int, rng: np.random.Generator) -> None:
+    channels = load_bench(daemon.bench).channels
+    header = RunHeader(
+        run_id="0" * 16,
+        recorded_unit="E0",
+        kind="engine",
+        origin="simulated",
+        rate_hz=1,
+        channels=channels,
+        end_reason="",
+    )
+    facts = header_facts(header, ()) | {"bench": daemon.bench.stem, "end_reason": "stopped"}
+    with contextlib.closing(
+        SpoolWriter(spool_path(daemon.root, header.run_id), len(channels))
+    ) as spool:
+        for first in range(0, records, _PART_ROWS):
+            table = np.zeros(min(_PART_ROWS, records - first), row_type(len(channels)))
+            table["time"] = first + np.arange(len(table))
+            table["values"] = rng.normal(4000, 50, table["values"].shape).astype("f4")
+            part = RunPart(header.run_id, facts)
+            for at in range(0, len(table), _BLOCK_ROWS):
+                part.blocks.append((first + at, bytearray(table[at : at + _BLOCK_ROWS].data)))
+            spool.write(part)
+
+
+def seal_beside_a_run(folder: Path, records: int, seed: int) -> None:
+    """The daemon finds an ended run at its launch, and the next engine already turning."""
+    box = SimulatedBox(folder / "box", BoxOptions(seed=seed), Scenario())
+    with box.running(), served(folder, BOX_BENCH.format(rate_hz=20, port=box.port)) as daemon:
+        box.start(50)
+        _spool_ended_run(daemon, records, np.random.default_rng(seed))
+        daemon.start("--unit", "E1")
+        _watch_sealing(daemon, f"{records} records while the next run is recorded")
+        daemon.end()
+
+
+@click.command(help=__doc__)
+@click.option("--records", default=PAPER_RECORDS, show_default=True, help="Of the flood.")
+def main(records: int) -> None:
+    seed = fresh_seed()
+    with scratch_folder() as folder:
+        flood(folder, records)
+    for sealed in (PAPER_RECORDS // 10, PAPER_RECORDS, 10 * PAPER_RECORDS):
+        with scratch_folder() as folder:
+            seal_beside_a_run(folder, sealed, seed)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from daq.service.daemon import Daemon
 from daq.service.wall_clock import WallClock
 from daq.sources.base import BoxStamp, Cursor, Hardware, Latched, Sink, Source
 
-_FLOOD_HZ, _POLL_HZ = 5000, 100
+_FLOOD_HZ, _POLL_HZ = 10_000, 100
 
 
 class Flood(Source):

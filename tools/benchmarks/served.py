@@ -4,8 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -27,6 +26,9 @@ rate_hz = {rate_hz}
 port = "{port}"
 map = "control-box"
 """
+HEAD_LIMIT = '[[limit]]\nchannel = "cht_1"\ncut_above = 260\n'
+# An engine's own rate, a motor's, and ten times that, which is more than 115200 baud can carry.
+BOX_RATES_HZ = (1, 20, 200)
 
 
 class Served:
@@ -130,5 +132,15 @@ def served(folder: Path, bench_text: str = "") -> Iterator[Served]:
             raise RuntimeError(daemon.output)
 
 
-def sleep_until(time_s: float) -> None:
-    time.sleep(max(time_s - time.monotonic(), 0))
+def is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def cpu_s(processes: Iterable[psutil.Process]) -> float:
+    """The scheduler's own count for every thread, which is finer than psutil's 10 ms."""
+    files = (
+        file for each in processes for file in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
+    )
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9

@@ -49,10 +49,10 @@ def box(
     import os
     import threading
 
-    from daq.bench.toml_file import load_toml
     from daq.sim.box.engine_box import EngineBox
     from daq.sim.box.rig import BoxOptions
     from daq.sim.box.scenario import Scenario
+    from daq.toml_file import load_toml
 
     steps = load_toml(scenario, Scenario) if scenario else Scenario() if at_rest else None
     rig = EngineBox(link, BoxOptions(**options), steps)

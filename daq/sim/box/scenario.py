@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from daq.bench.toml_file import Section
 from daq.channels import ENGINE
 from daq.errors import InputError
 from daq.sim.box.faults import parse_fault
+from daq.toml_file import Section
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 

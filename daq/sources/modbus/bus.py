@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from daq.channels import Channel
-from daq.recorder.pacing import GUARD_HZ
-from daq.sources.base import Cursor, Names, Sink, Source
+from daq.sources.base import GUARD_HZ, Cursor, Names, Sink, Source
 from daq.sources.modbus.box_station import BoxStation
 from daq.sources.modbus.line import Line
 from daq.sources.modbus.outputs import PROMPT_ATTEMPTS, LineOutput

@@ -2,21 +2,18 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from daq.channels import Quality
 from daq.errors import PropbenchError
-from daq.recorder.pacing import GUARD_HZ
-from daq.sources.base import Finding, Latched, Names
+from daq.sources.base import GUARD_HZ, Finding, Latched, Names
 from daq.sources.modbus.box_station import BoxStation
 from daq.sources.modbus.hardware import devices_by_line, make_station
 from daq.sources.modbus.line import Line
 from daq.sources.modbus.map_station import MapStation
+from daq.sources.modbus.settings import ModbusSections
 from daq.sources.modbus.station import Station
-
-if TYPE_CHECKING:
-    from daq.bench.model import Bench
 
 _POLLS = 10
 # An Arduino resets when its port opens, and its bootloader then takes up to 2 s.
@@ -54,21 +51,28 @@ class _Readings:
     def wake(self) -> None: ...
 
 
-def check_modbus(bench: "Bench") -> list[Finding]:
-    """Poll each device a few times. Nothing is written to any of them."""
+def check_modbus(
+    sections: ModbusSections, kind: str, rate_hz: float, lack_text: Callable[[Names], str]
+) -> list[Finding]:
+    """Poll each device a few times. Nothing is written to any of them.
+
+    `lack_text` says what the bench loses without some of the box's channels.
+    """
     findings: list[Finding] = []
-    for devices in devices_by_line(bench):
+    units = {channel.name: channel.units for channel in sections.modbus_channels(kind)}
+    for devices in devices_by_line(sections):
         line = Line(devices)
+        stations = [make_station(sections, kind, peer, None) for peer in line.peers.values()]
         try:
             line.port.open()
         except PropbenchError as error:
             findings.append(Finding("fail", devices[0].line_name, _without_name(error, line)))
             continue
         try:
-            findings.extend(_check_line(bench, line))
+            findings.extend(_check_line(line, stations, units, rate_hz, lack_text))
         finally:
             line.port.close()
-    watchdog = bench.throttle and bench.throttle.watchdog
+    watchdog = sections.throttle and sections.throttle.watchdog
     if watchdog and watchdog.timeout_s > _SLOW_WATCHDOG_S:
         text = f"it would stay open for {watchdog.timeout_s:g} s if the daemon died"
         findings.append(Finding("warn", "throttle", text, "Set the device's watchdog to 1 s."))
@@ -80,23 +84,32 @@ def _without_name(error: PropbenchError, line: Line) -> str:
     return str(error).removeprefix(name).lstrip(": ")
 
 
-def _check_line(bench: "Bench", line: Line) -> Iterator[Finding]:
+def _check_line(
+    line: Line,
+    stations: Sequence[Station],
+    units: dict[str, str],
+    rate_hz: float,
+    lack_text: Callable[[Names], str],
+) -> Iterator[Finding]:
     awake_s = time.monotonic() + BOOT_WAIT_S
-    stations = [make_station(bench, peer, None) for peer in line.peers.values()]
     poll_s = 0.0
     for station in stations:
         readings = _Readings()
         station.open(readings, None)
         times_s = _try_out(station, awake_s)
         yield from _link_findings(station, len(times_s))
-        yield from _value_findings(bench, station, readings)
+        yield from _value_findings(station, readings, units)
+        if isinstance(station, BoxStation) and (absent := station.absent_names):
+            remedy = "A limit or the trigger needs it." if lack_text(absent) else ""
+            text = f"the box does not measure {', '.join(absent)}"
+            yield Finding("warn" if remedy else "ok", station.link.name, text, remedy)
         wire_s = sum(map(line.port.wire_s, station.reads))
         poll_s += max(wire_s, min(times_s, default=0))
     name = stations[0].peer.device.line_name
     if line.port.echoes:
         yield Finding("ok", name, "the adapter echoes each request, which is allowed for")
     if any(not station.failures for station in stations):
-        yield _budget(name, sum(len(station.reads) for station in stations), poll_s, bench.rate_hz)
+        yield _budget(name, sum(len(station.reads) for station in stations), poll_s, rate_hz)
 
 
 def _try_out(station: Station, awake_s: float) -> list[float]:
@@ -143,8 +156,9 @@ def _link_findings(station: Station, good_polls: int) -> Iterator[Finding]:
         yield Finding("ok", link.name, f"answers {good_polls} of {link.polls} polls")
 
 
-def _value_findings(bench: "Bench", station: Station, readings: _Readings) -> Iterator[Finding]:
-    units = {channel.name: channel.units for channel in bench.channels}
+def _value_findings(
+    station: Station, readings: _Readings, units: dict[str, str]
+) -> Iterator[Finding]:
     is_box = isinstance(station, BoxStation)
     absent = station.absent_names if isinstance(station, BoxStation) else ()
     for name in station.names:
@@ -158,10 +172,6 @@ def _value_findings(bench: "Bench", station: Station, readings: _Readings) -> It
         else:
             remedy = "Check its address, and try another order: ABCD, CDAB, BADC or DCBA."
             yield Finding("warn", name, f"{value:.7g} {units[name]} is not likely", remedy)
-    if absent:
-        remedy = "A limit or the trigger needs it." if bench.lack_text(absent) else ""
-        text = f"the box does not measure {', '.join(absent)}"
-        yield Finding("warn" if remedy else "ok", station.link.name, text, remedy)
 
 
 def _budget(name: str, reads: int, poll_s: float, rate_hz: float) -> Finding:

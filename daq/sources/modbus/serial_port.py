@@ -41,7 +41,7 @@ class SerialPort(Port):
         self._gap_s = rtu.frame_gap_s(baudrate, parity, stopbits)
         self._descriptor = -1
         self._heard_s = 0.0
-        self._received = self._echo = self._head = b""
+        self._received = self._frame = self._echo = self._head = b""
         self._size = 0
 
     def open(self) -> None:
@@ -96,7 +96,7 @@ class SerialPort(Port):
                 return late
 
     def send(self, request: Request) -> None:
-        frame = _framed(request.message)
+        frame = self._frame = _framed(request.message)
         # A single write's reply is a copy of it, so only reads can show that the adapter echoes.
         self._echo = frame if self.echoes or request.reply_head != request.message else b""
         self._head, self._size = request.reply_head, request.reply_size + CRC_SIZE
@@ -143,7 +143,12 @@ class SerialPort(Port):
         self._heard_s = time.monotonic()
 
     def _take_replies(self) -> list[bytes]:
-        received, replies, at, used = self._received, [], 0, 0
+        received = self._received
+        is_as_asked = len(received) == self._size and received.startswith(self._head)
+        if is_as_asked and not received.startswith(self._frame) and rtu.is_intact(received):
+            self._received = b""
+            return [received[:-CRC_SIZE]]
+        replies, at, used = [], 0, 0
         while at + 3 <= len(received):
             # An echo comes first: with a stray zero after it, its CRC would pass for a reply's.
             if self._echo and received.startswith(self._echo, at):

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from daq.bench.toml_file import Section
 from daq.channels import ENGINE, MOTOR, STANDARD, Channel, Role, check_name, standard_channel
 from daq.errors import InputError
 from daq.sources.modbus.values import Order, ValueType, encode_value, width
+from daq.toml_file import Section
 from daq.units import Conversion, conversion
 from firmware_protocol.registers import CHANNELS, DEFAULT_BAUDRATE, DEFAULT_DEVICE_ID
 from firmware_protocol.rtu import BIT_TABLES, Table
@@ -266,6 +266,10 @@ class ModbusSections(Section):
         bare = {"device_id": target.device_id, "map": None, "only": (), "channels": ()}
         return named[0] if named else near[0].model_copy(update=bare)
 
+    def driven_devices(self) -> dict[Device, Target]:
+        """Each device that has an output, with its cut or else its throttle."""
+        return {self.device_of(target): target for target in (self.throttle, self.cut) if target}
+
     def _registers(self) -> list[Register]:
         return [register for device in self.modbus for register in device.channels]
 
@@ -276,7 +280,7 @@ class ModbusSections(Section):
         for name, count in Counter(each.name for each in self._registers()).items():
             if count > 1:
                 raise ValueError(f"{count} Modbus channels are named {name}")
-        driven = [self.device_of(target) for target in (self.cut, self.throttle) if target]
+        driven = self.driven_devices()
         if any(device.map for device in driven):
             raise ValueError("the control box has its own cut and throttle. Remove their tables")
         lines: dict[str, list[Device]] = {}

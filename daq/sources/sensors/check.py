@@ -111,7 +111,7 @@ def _check_power(settings: PowerSettings, backend: Backend) -> Iterator[Finding]
         return
     current_a, _, bus_v = _try_out(monitor, backend).values
     name, model = monitor.name, monitor.chip.model
-    range_a = model.shunt_range_v / settings.shunt_ohm
+    range_a = monitor.chip.shunt_range_v / settings.shunt_ohm
     smaller = "Fit a smaller shunt, and set shunt_ohm to it."
     if math.isnan(current_a):
         yield Finding("fail", name, f"{model.name}: its range of {range_a:.3g} A clips", smaller)

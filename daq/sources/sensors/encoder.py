@@ -34,6 +34,7 @@ class Encoder(Sensor):
         self._lock = threading.Lock()
         self._line: EdgeLine | None = None
         self._start_afresh(math.inf)
+        self._drained_s = -math.inf
         self._shake_g = self._shake_while_turning_g = 0.0
 
     def open(self, sink: Sink, resume: Cursor | None) -> None:
@@ -49,7 +50,7 @@ class Encoder(Sensor):
             if self._line is None:
                 with contextlib.suppress(OSError, DeviceError):
                     self._listen()
-            self._drain()
+            self._drain(due_s)
             rpm = self._rpm(due_s, next_due_s - due_s)
             if not isinstance(rpm, Quality):
                 self._recover()
@@ -60,8 +61,8 @@ class Encoder(Sensor):
     def turns(self, times_s: Floats) -> Floats | Quality | None:
         """The shaft's angle at the latest of `times_s`, or None if it stands still."""
         with self._lock:
-            self._drain()
-            rpm = self._rpm(float(times_s[-1]), _SHORTEST_SPAN_S)
+            self._drain(last_s := float(times_s[-1]))
+            rpm = self._rpm(last_s, _SHORTEST_SPAN_S)
             if isinstance(rpm, Quality):
                 return Quality.MISSED
             return self._shaft.turns(times_s) if rpm else None
@@ -75,7 +76,7 @@ class Encoder(Sensor):
         rpm, silent_s = self._shaft.last_speed(at_s, max(span_s, _SHORTEST_SPAN_S))
         if at_s < self._listening_since_s + (2 * _SHORTEST_SPAN_S if rpm else STOPPED_AFTER_S):
             return Quality.MISSED
-        if self._shaft.is_in_doubt(at_s):
+        if at_s < self._shaft.in_doubt_until_s:
             return Quality.MISSED
         if not rpm:
             return 0.0
@@ -109,7 +110,10 @@ class Encoder(Sensor):
         if line:
             line.close()
 
-    def _drain(self) -> None:
+    def _drain(self, until_s: float) -> None:
+        if self._drained_s > until_s:  # the other thread has just done it
+            return
+        self._drained_s = self._backend.now()
         try:
             edges = self._line.read() if self._line else []
         except OSError as error:

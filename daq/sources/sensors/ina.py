@@ -23,10 +23,6 @@ class InaModel(NamedTuple):
     bus_step_v: float
     rated_v: float
 
-    @property
-    def shunt_range_v(self) -> float:
-        return self.shunt_step_v * ((1 << self.bits - 1) - 1)
-
 
 _MODELS = (
     # Continuous; 588 µs for the bus and 8.244 ms for the shunt.
@@ -59,8 +55,10 @@ class Ina:
 
     def __init__(self, device: I2cDevice) -> None:
         self._device = device
-        self.model = identify(device)
-        for register, value in self.model.configuration.items():
+        model = self.model = identify(device)
+        self.shunt_range_v = model.shunt_step_v * ((1 << model.bits - 1) - 1)
+        self._length, self._unused_bits = (model.bits + 7) // 8, -model.bits % 8
+        for register, value in model.configuration.items():
             device.write(register, value.to_bytes(2))
 
     def shunt_v(self) -> float:
@@ -70,5 +68,5 @@ class Ina:
         return self._result(self.model.shunt_register + 1) * self.model.bus_step_v
 
     def _result(self, register: int) -> int:
-        length, unused_bits = (self.model.bits + 7) // 8, -self.model.bits % 8
-        return int.from_bytes(self._device.read(register, length), signed=True) >> unused_bits
+        data = self._device.read(register, self._length)
+        return int.from_bytes(data, signed=True) >> self._unused_bits

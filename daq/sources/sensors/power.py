@@ -1,7 +1,7 @@
 """Current, its variance and the supply voltage, from a power monitor read 100 times a second."""
 
 import math
-from collections import deque
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,42 +30,48 @@ class PowerMonitor(I2cSensor):
     ) -> None:
         super().__init__("power monitor", POWER_NAMES, settings, backend, raw)
         self._shunt_ohm = settings.shunt_ohm
-        self._samples: deque[tuple[float, float, float]] = deque(maxlen=_KEPT_SAMPLES)
         self._raw_until_s = -math.inf
 
     def _set_up(self) -> None:
         self.chip = Ina(self._device)
-        self._samples.clear()
+        self._times_s: list[float] = []
+        self._currents_a: list[float] = []
+        self._buses_v: list[float] = []
         self._backend.sleep(SAMPLE_EVERY_S)
         self._sample()
 
     def _sample(self) -> None:
-        model, time_s = self.chip.model, self._backend.now()
-        if self._samples and time_s - self._samples[-1][0] < SAMPLE_EVERY_S / 4:
+        time_s = self._backend.now()
+        if self._times_s and time_s - self._times_s[-1] < SAMPLE_EVERY_S / 4:
             return  # catching up would count one conversion many times
         shunt_v, bus_v = self.chip.shunt_v(), self.chip.bus_v()
-        current_a = shunt_v / self._shunt_ohm if abs(shunt_v) < model.shunt_range_v else math.nan
-        self._samples.append((time_s, current_a, bus_v if bus_v <= model.rated_v else math.nan))
+        self._times_s.append(time_s)
+        is_within = abs(shunt_v) < self.chip.shunt_range_v
+        self._currents_a.append(shunt_v / self._shunt_ohm if is_within else math.nan)
+        self._buses_v.append(bus_v if bus_v <= self.chip.model.rated_v else math.nan)
 
     def _measure(self, due_s: float, period_s: float) -> Sequence[Measured]:
+        times_s, currents_a, buses_v = self._times_s, self._currents_a, self._buses_v
+        del times_s[:-_KEPT_SAMPLES], currents_a[:-_KEPT_SAMPLES], buses_v[:-_KEPT_SAMPLES]
         if self._raw:
             self._keep_new_samples()
-        until_s = due_s + period_s / 2
-        window = [sample for sample in self._samples if due_s - _VARIANCE_S < sample[0] < until_s]
-        since_s = due_s - period_s + SAMPLE_EVERY_S / 2
-        latest = [sample for sample in window if sample[0] > since_s]
-        currents_a = [current_a for _, current_a, _ in window]
+        begin = bisect_right(times_s, due_s - _VARIANCE_S)
+        latest = bisect_right(times_s, due_s - period_s + SAMPLE_EVERY_S / 2, begin)
+        end = bisect_left(times_s, due_s + period_s / 2)
         return [
-            _mean([current_a for _, current_a, _ in latest]),
-            _variance(currents_a) if len(currents_a) >= _FEWEST_FOR_VARIANCE else Quality.MISSED,
-            _mean([bus_v for _, _, bus_v in latest]),
+            _mean(currents_a[latest:end]),
+            _variance(currents_a[begin:end]),
+            _mean(buses_v[latest:end]),
         ]
 
     def _keep_new_samples(self) -> None:
-        if new := [sample for sample in self._samples if sample[0] > self._raw_until_s]:
-            self._raw_until_s = new[-1][0]
-            time_s, current_a, bus_v = np.array(new).T
-            self._keep_raw(time=time_s, current=current_a.astype("f4"), voltage=bus_v.astype("f4"))
+        new = bisect_right(self._times_s, self._raw_until_s)
+        self._raw_until_s = self._times_s[-1]
+        self._keep_raw(
+            time=np.array(self._times_s[new:]),
+            current=np.array(self._currents_a[new:], "f4"),
+            voltage=np.array(self._buses_v[new:], "f4"),
+        )
 
 
 def _mean(values: list[float]) -> Measured:
@@ -76,7 +82,7 @@ def _mean(values: list[float]) -> Measured:
 
 
 def _variance(values: list[float]) -> Measured:
-    mean = _mean(values)
+    mean = _mean(values) if len(values) >= _FEWEST_FOR_VARIANCE else Quality.MISSED
     if isinstance(mean, Quality):
         return mean
-    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return math.dist(values, [mean] * len(values)) ** 2 / (len(values) - 1)

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from daq.bench.toml_file import Section
 from daq.channels import STANDARD, Channel, Role, check_name
 from daq.errors import InputError
+from daq.toml_file import Section
 from daq.units import conversion
 
 VIBRATION_NAMES = ("vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x")

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
+from operator import sub
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Shaft:
         self._pulses_per_rev = pulses_per_rev
         self.times_s: list[float] = []
         self.numbers: list[int] = []
+        # Until then, only the next edge can tell whether the last one came after a dropout.
+        self.in_doubt_until_s = -math.inf
 
     def add(self, edges: list[tuple[int, int]]) -> None:
         stale = min(bisect_left(self.times_s, edges[0][0] / 1e9 - _KEPT_S), len(self.times_s) - 1)
@@ -41,6 +43,11 @@ class Shaft:
         shaft can really brake that abruptly, but not be back at its speed by the edge after.
         """
         times_s, count = self.times_s, len(self.times_s)
+        recent_s = times_s[-(newest + self._pulses_per_rev + 2) :]
+        intervals_s = list(map(sub, recent_s[1:], recent_s))
+        self.in_doubt_until_s = -math.inf
+        if not intervals_s or max(intervals_s) < _HOLE_STRETCH * min(intervals_s):
+            return None
         for at in range(count - 1, count - newest - 2, -1):
             if self._is_break(at) and (
                 self._turn_before_s(at) < 60 / ABRUPT_ABOVE_RPM
@@ -49,12 +56,9 @@ class Shaft:
                 whole_s = times_s[at] + self._turn_before_s(at)
                 del times_s[:at], self.numbers[:at]
                 return whole_s
+        if self._is_break(count - 1):
+            self.in_doubt_until_s = self._recovery_s(count - 1)
         return None
-
-    def is_in_doubt(self, at_s: float) -> bool:
-        """Whether only the next edge can tell if the last one came after a dropout."""
-        last = len(self.times_s) - 1
-        return self._is_break(last) and at_s < self._recovery_s(last)
 
     def _is_break(self, at: int) -> bool:
         """Whether an edge came far too late for a shaft that had been turning steadily."""
@@ -73,7 +77,7 @@ class Shaft:
     def _recovery_s(self, at: int) -> float:
         """The time by which a shaft that has kept its speed gives the edge after a break."""
         turn_s = self.times_s[at - self._pulses_per_rev - 1 : at]
-        longest_s = max(later - earlier for earlier, later in pairwise(turn_s))
+        longest_s: float = max(map(sub, turn_s[1:], turn_s))
         return self.times_s[at] + _BRAKING_STRETCH * longest_s + _LATE_STAMP_S
 
     def _is_stretched(self, at: int, factor: float) -> bool:
@@ -111,12 +115,11 @@ class Shaft:
         if not numbers or numbers[-1] - numbers[0] < self._pulses_per_rev:
             return np.empty(0)
         marks = np.arange(numbers[-1], numbers[0] - 1, -self._pulses_per_rev)[::-1]
-        marks_s = np.interp(marks, numbers, self.times_s[begin:end])
-        # The last turn is still under way: take it at the speed of the one before.
-        marks_s = np.append(marks_s, 3 * marks_s[-1] - 2 * marks_s[-2])
-        angles = np.arange(len(marks_s), dtype=float)
-        angles[-1] += 1
+        marks_s = np.interp(marks, numbers, self.times_s[begin:end]).tolist()
+        # The last turn is still under way: take it, and the next, at the speed of the one before.
+        turn_s = marks_s[-1] - marks_s[-2]
+        marks_s += [marks_s[-1] + turn_s, marks_s[-1] + 2 * turn_s]
         if times_s[-1] > marks_s[-1]:
             return np.empty(0)
-        turning_s = times_s[times_s >= marks_s[0]]
-        return np.asarray(np.interp(turning_s, marks_s, angles))
+        turning_s = times_s[times_s.searchsorted(marks_s[0]) :]
+        return np.asarray(np.interp(turning_s, marks_s, np.arange(len(marks_s))))

@@ -20,6 +20,7 @@ class SysfsValue(Sensor):
         self.hold_s = settings.every_s + 2 * _LONGEST_READ_S
         self._settings, self._pattern = settings, backend.sysfs(settings.path)
         self._before = math.inf
+        self._path: Path | None = None
 
     def poll(self, due_s: float, next_due_s: float) -> None:
         try:
@@ -32,9 +33,10 @@ class SysfsValue(Sensor):
             self._deliver(due_s, [value])
 
     def _read(self) -> float:
-        path = self._find()
+        # A sensor's folder goes with its plug, and its replacement has another name.
+        path = self._path = self._path if self._path and self._path.exists() else self._find()
         try:
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 number = float(file.read(_LONGEST_NUMBER_BYTES))
         except OSError as error:
             raise SensorError("read error", f"{path}: {error.strerror}. Check it.") from error
@@ -51,7 +53,6 @@ class SysfsValue(Sensor):
         return number
 
     def _find(self) -> Path:
-        """Looked up each time, as a sensor's folder goes and comes back with its plug."""
         found = sorted(Path("/").glob(str(self._pattern.relative_to("/"))))
         if len(found) > 1:
             raise SensorError("ambiguous", f"{found[0]} and {found[1]} both match. Name one.")

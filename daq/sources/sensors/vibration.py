@@ -10,13 +10,15 @@ from daq.sources.sensors.sensor import Measured
 from daq.store.records import Floats
 
 _FEWEST_TURNS = 2
+_ORDERS = np.array([[1.0], [2.0]])
 
 
 def rms_and_peak(acceleration_g: Floats) -> tuple[float, float]:
     """Of one row per axis, without gravity, which is the mean."""
-    moving = acceleration_g - acceleration_g.mean(axis=1, keepdims=True)
-    squares = np.einsum("ij,ij->j", moving, moving)
-    return math.sqrt(squares.mean()), math.sqrt(squares.max())
+    samples = acceleration_g.shape[1]
+    moving = acceleration_g - acceleration_g.sum(axis=1, keepdims=True) / samples
+    squares = (moving * moving).sum(axis=0)
+    return math.sqrt(squares.sum() / samples), math.sqrt(squares.max())
 
 
 def shaft_harmonics(
@@ -31,22 +33,25 @@ def shaft_harmonics(
     whole_turns = int(turns[-1] - turns[0]) if len(turns) else 0
     if whole_turns < _FEWEST_TURNS:
         return amplitudes
-    turns = turns[np.searchsorted(turns, turns[-1] - whole_turns, "right") :]
-    shaft_hz = np.diff(turns, prepend=2 * turns[0] - turns[1]) / period_s
-    orders = min(2, int(bandwidth_hz / shaft_hz.mean()))
+    turns = turns[turns.searchsorted(turns[-1] - whole_turns, "right") :]
+    steps = np.empty(len(turns))
+    steps[1:] = turns[1:] - turns[:-1]
+    steps[0] = steps[1]
+    orders = min(2, int(bandwidth_hz * period_s * len(steps) / steps.sum()))
     if not orders:
         return amplitudes
-    angle = (math.tau * (turns % 1)).astype(np.float32)
-    basis = np.ones((2 * orders + 1, len(turns)))
-    for order in range(1, orders + 1):
-        gain = _filter_gain(order * shaft_hz, bandwidth_hz)
-        basis[2 * order - 2] = gain * np.cos(order * angle)
-        basis[2 * order - 1] = gain * np.sin(order * angle)
-    fitted = np.linalg.solve(basis @ basis.T, basis @ acceleration_g[:, -len(turns) :].T)
-    amplitudes[:orders] = np.sqrt((fitted[:-1].reshape(orders, -1) ** 2).sum(axis=1)).tolist()
+    order = _ORDERS[:orders]
+    gain = _filter_gain(order / (period_s * bandwidth_hz) * steps)
+    angle = (math.tau * order * (turns - np.floor(turns))).astype(np.float32)
+    basis = np.empty((2 * orders + 1, len(turns)))
+    basis[:orders], basis[orders:-1], basis[-1] = gain * np.cos(angle), gain * np.sin(angle), 1
+    fitted = np.linalg.solve(basis @ basis.T, basis @ acceleration_g[:, -len(turns) :].T).tolist()
+    for index in range(orders):
+        amplitudes[index] = math.hypot(*fitted[index], *fitted[orders + index])
     return amplitudes
 
 
-def _filter_gain(frequency_hz: Floats, bandwidth_hz: float) -> Floats:
+def _filter_gain(share_of_bandwidth: Floats) -> Floats:
     """The maker states only the 3 dB point. The shape is taken as a second-order Butterworth."""
-    return np.asarray(1 / np.sqrt(1 + np.square(np.square(frequency_hz / bandwidth_hz))))
+    square = share_of_bandwidth * share_of_bandwidth
+    return np.asarray(1 / np.sqrt(1 + square * square))
