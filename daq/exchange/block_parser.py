@@ -35,19 +35,25 @@ def parse_columns(rows: Rows, layout: Layout) -> dict[int, pd.Series]:
 def _by_pandas(
     rows: Rows, layout: Layout, columns: list[int], precision: str
 ) -> dict[int, pd.Series]:
-    frame = pd.read_csv(
-        io.BytesIO(rows.text),
-        sep=layout.separator,
-        decimal=layout.decimal or ".",
-        header=None,
-        usecols=columns,
-        names=range(rows.lengths.shape[1]),
-        dtype=dict.fromkeys((layout.stamps | layout.notes).intersection(columns), object) or None,
-        skipinitialspace=layout.separator != " ",
-        skip_blank_lines=False,
-        low_memory=False,
-        float_precision=precision,
-    )
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(rows.text),
+            sep=layout.separator,
+            decimal=layout.decimal or ".",
+            header=None,
+            usecols=columns,
+            names=range(rows.lengths.shape[1]),
+            dtype=dict.fromkeys((layout.stamps | layout.notes).intersection(columns), object)
+            or None,
+            skipinitialspace=layout.separator != " ",
+            skip_blank_lines=False,
+            low_memory=False,
+            float_precision=precision,
+        )
+    except pd.errors.ParserError as error:
+        if "out of memory" in str(error):
+            raise MemoryError from error
+        raise
     return dict(frame.items())
 
 

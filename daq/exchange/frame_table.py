@@ -10,7 +10,7 @@ from daq.exchange import cells
 from daq.exchange.column_parts import join_parts, part_of
 from daq.exchange.dates import iso_texts
 from daq.exchange.layout import heading_of
-from daq.exchange.table import Table
+from daq.exchange.table import Table, check_width
 
 
 def frame_table(frame: pd.DataFrame, decimal: str | None) -> Table:
@@ -34,9 +34,13 @@ def frame_table(frame: pd.DataFrame, decimal: str | None) -> Table:
 
 
 def parquet_table(path: Path, decimal: str | None) -> Table:
-    import pyarrow
+    import pyarrow.parquet
 
     try:
+        types = pyarrow.parquet.read_schema(path).empty_table().to_pandas().dtypes
+        check_width(sum(each.kind in "biuf" for each in types), with_time=True)
         return frame_table(pd.read_parquet(path), decimal)
+    except MemoryError:  # pyarrow's is also one of its own errors
+        raise
     except pyarrow.ArrowException as error:
         raise InputError(f"It is damaged Parquet ({error}).") from error

@@ -13,6 +13,7 @@ from daq.channels import MAX_CHANNELS
 from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.dialects import NOTES_KEY, is_time_name, known_names
+from daq.exchange.table import check_width
 
 SPACES = " "
 # Where two fit equally, the earlier is right: a comma is also a decimal mark.
@@ -38,7 +39,7 @@ class Heading(NamedTuple):
 class Layout:
     """The table's rows begin at `first_byte`, under the lines of `title`.
 
-    `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text, and
+    `width` is the number of cells in a usual row. `stamps` and `notes` are columns of text.
     `words` are those whose first rows are mostly text.
     """
 
@@ -80,7 +81,9 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         guesses = {each: guesses.get(each) or _Guess(lines, each) for each in _SEPARATORS}
     guess = max(guesses.values(), key=lambda each: each.score)
     if len(guess.columns) < 2:
-        guess = max(guess, _Guess(lines, SPACES), key=lambda each: each.score)
+        spaced = _Guess(lines, SPACES)
+        is_lone_header = spaced.header is None and len(spaced.body) == 1 and spaced.words
+        guess = guess if is_lone_header else max(guess, spaced, key=lambda each: each.score)
     if not guess.columns:
         cause = "has no rows of numbers" if block.strip() else "is empty"
         raise InputError(f"It {cause}. Check that the export finished, and that it is a CSV table.")
@@ -90,6 +93,8 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         headings, first_line = _headings(guess, header)
     body = [guess.row(index) for index in guess.body]
     others = (guess.row(index) for index in range(first_line, len(lines)))
+    stamps = {i for i in guess.columns if cells.are_stamps(row[i] for row in body if i < len(row))}
+    check_width(len({i for i in guess.columns if i < len(headings)} - stamps), with_time=True)
     return Layout(
         guess.separator,
         decimal or _decimal_mark(body, others, guess.separator),
@@ -97,7 +102,7 @@ def find_layout(block: bytes, decimal: str | None) -> Layout:
         sum(len(line.encode()) + 1 for line in lines[:first_line]),
         "\n".join(lines[: header or 0]),
         guess.width,
-        frozenset(i for i in guess.columns if cells.are_stamps(r[i] for r in body if i < len(r))),
+        frozenset(stamps),
         frozenset(i for i, each in enumerate(headings) if re.fullmatch(NOTES_KEY, each.key)),
         guess.words,
     )

@@ -5,14 +5,14 @@ import re
 import numpy as np
 
 from daq import units
-from daq.channels import MAX_CHANNELS, Channel, check_name, standard_channel
+from daq.channels import Channel, check_name, standard_channel
 from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.dialects import EXPORTED, Dialect
 from daq.exchange.log import ReadOptions
 from daq.exchange.mapped import Mapped, convert, stored_as
 from daq.exchange.recognition import as_known, known_units, position_of, units_in_title
-from daq.exchange.table import Column, Table
+from daq.exchange.table import Column, Table, check_width
 
 
 def map_columns(
@@ -32,10 +32,7 @@ def map_columns(
             own = _as_response(own, column, dialect, position, degrees)
             mapped.append(Mapped(own, column.numbers, column))
             names.add(own.name)
-    if len(mapped) > MAX_CHANNELS:
-        raise InputError(
-            f"It has {len(mapped)} columns of numbers, and a run has up to {MAX_CHANNELS} channels."
-        )
+    check_width(len(mapped))
     if not mapped:
         raise InputError("It has no column of numbers besides its time.")
     mapped.sort(key=lambda each: table.columns.index(each.column))

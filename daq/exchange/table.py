@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from daq.channels import MAX_CHANNELS
 from daq.errors import InputError
 from daq.exchange import cells
 from daq.exchange.log import Remarks
@@ -77,3 +78,12 @@ class Table:
             return column, ""
         labels = ", ".join(repr(column.label) for column in self.columns[:40])
         raise InputError(f"It has no column {choice!r} for {option}.\nIts columns are {labels}.")
+
+
+def check_width(numeric_columns: int, *, with_time: bool = False) -> None:
+    """A reader checks before it reads the rows, when one of the columns may yet prove the time."""
+    if numeric_columns - with_time > MAX_CHANNELS:
+        raise InputError(
+            f"It has {numeric_columns} columns of numbers, "
+            f"and a run has up to {MAX_CHANNELS} channels."
+        )

@@ -101,6 +101,7 @@ def test_the_summary_counts_every_dropped_and_repaired_row(daq, save):
     [
         ("", "empty"),
         ("time,rpm\n", "no rows"),
+        ("time,CHT 1 (F)\n", "no rows"),
         ("Dear Ann,\nthe engine is fine.\n", "no rows"),
         (b"PK\3\4....", "workbook"),
         (gzip.compress(timed(*range(999)).encode())[:-40], "cut short"),
