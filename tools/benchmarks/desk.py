@@ -1,28 +1,26 @@
-"""Importing, loading, listing, exporting, plotting and verifying, beside plain pandas and h5py."""
+"""Importing, loading, exporting, showing, plotting and verifying, beside plain pandas and h5py.
+
+Each job is timed as a command against a whole plain script, and as a call in Python against the
+same script without its start and its imports.
+"""
 
 import json
-import shutil
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
-import h5py
 import numpy as np
 import pandas as pd
 
 from daq.api import open_store
-from daq.channels import ENGINE
-from daq.exchange.export import export_run
-from daq.exchange.importer import import_files
-from daq.store.header import RunHeader
-from daq.store.records import Records
-from daq.store.run_writer import write_run
-from daq.store.store import Store
+from tools.benchmarks.listing import fill_store
+from tools.benchmarks.made_logs import WAYS, Way, write_log
 from tools.benchmarks.measure import (
+    Cost,
     Figure,
-    best_seconds,
+    beside,
     fresh_seed,
     report,
     run_process,
@@ -31,86 +29,153 @@ from tools.benchmarks.measure import (
 )
 
 _TARGET_ROWS = 1_000_000
-_TARGET_RUNS = 10_000
-# Text is slow to make, so a long log repeats this many rows under new times.
-_DISTINCT_ROWS = 100_000
-_RUNS_PER_UNIT = 100
-_PLAIN_LISTING = """
-import pathlib, sys, h5py
-for path in pathlib.Path(sys.argv[1]).glob("*/*.h5"):
-    with h5py.File(path) as file:
-        print(path, file.attrs["end_reason"], len(file["time"]), file["time"][-1])
+_SHORT_LOG_ROWS = 600
+_TIMER = """
+import json, os, pathlib, sys, tempfile, time
+os.chdir(sys.argv[1])
+{imports}
+times_s = []
+while len(times_s) < 3 and sum(times_s) < 0.5:
+    began_s = time.perf_counter()
+    {statement}
+    times_s.append(time.perf_counter() - began_s)
+print(json.dumps(times_s))
 """
+_OURS = """
+from daq.api import open_store
+from daq.store.lookup import find_run
+from daq.store.store import Store
+store = Store("runs")
+"""
+_PLAIN = """
+import h5py
+def columns():
+    with h5py.File(next(pathlib.Path("runs/E1").glob("*.h5"))) as file:
+        return {"time": file["time"][:], **{k: v[:] for k, v in file["channels"].items()}}
+"""
+_READ = "pandas.DataFrame(columns(), copy=False)"
+
+
+class _Job(NamedTuple):
+    """The `words` of the command, the same as a `call` into a `module` of daq, and done plainly."""
+
+    words: str
+    module: str
+    call: str
+    plain_imports: str
+    plain: str
+
+
+def _export(name: str, plain: str) -> _Job:
+    call = f"export_run(store, find_run(store, 'E1').run, pathlib.Path('{name}'))"
+    return _Job(f"export E1 -o {{}}/{name}", "exchange.export", call, "import pandas", plain)
+
+
+_JOBS = {
+    "export to CSV": _export("out.csv", f"{_READ}.to_csv('plain.csv')"),
+    "export to Parquet": _export("out.parquet", f"{_READ}.to_parquet('plain.parquet')"),
+    "show": _Job(
+        "show E1",
+        "store.statistics",
+        "run_statistics(store, find_run(store, 'E1').run)",
+        "import pandas",
+        f"{_READ}.agg(['count', 'min', 'mean', 'max', 'std'])",
+    ),
+    "plot": _Job(
+        "plot E1:1 -o {}/run.png",
+        "exchange.plot",
+        "plot_runs(store, [find_run(store, 'E1')], pathlib.Path('run.png'))",
+        "import pandas, matplotlib.pyplot",
+        f"{_READ}.plot(x='time', subplots=True, figsize=(11, 15))[0].figure.savefig('plain.png')",
+    ),
+    "verify": _Job(
+        "verify",
+        "store.verify",
+        "verify_store(store)",
+        "import zlib",
+        "[zlib.crc32(values) for values in columns().values()]",
+    ),
+}
 
 
 @click.command()
-@click.option("--rows", multiple=True, type=int, default=[10_000, _TARGET_ROWS], show_default=True)
-@click.option("--runs", multiple=True, type=int, default=[100, _TARGET_RUNS], show_default=True)
-def main(rows: tuple[int, ...], runs: tuple[int, ...]) -> None:
-    """For ten times the size: --rows 10000000 --runs 100000, with 6 GB of memory and 8 of disk."""
+@click.option(
+    "--rows",
+    multiple=True,
+    type=int,
+    default=[10_000, 100_000, _TARGET_ROWS, 10 * _TARGET_ROWS],
+    show_default=True,
+    help="Past a million, a log is only imported and loaded. Ten million need 5 GB of memory.",
+)
+@click.option(
+    "--way-rows", default=_TARGET_ROWS, show_default=True, help="Of logs saved otherwise."
+)
+@click.option("--files", multiple=True, type=int, default=[20, 200], show_default=True)
+@click.option("--runs", default=2000, show_default=True, help="In the store that takes one more.")
+def main(rows: tuple[int, ...], way_rows: int, files: tuple[int, ...], runs: int) -> None:
     rng = np.random.default_rng(fresh_seed())
     for count in rows:
-        for decimals in (2, None):
-            with scratch_folder() as folder:
-                _import(folder, count, decimals, rng)
-    for count in runs:
         with scratch_folder() as folder:
-            _listing(folder, count, rng)
+            _one_log(folder, f"{count:,} rows", count, Way(), rng)
+            for name, job in _JOBS.items() if count <= _TARGET_ROWS else ():
+                _use(folder, name, job)
+    for name, way in WAYS.items():
+        with scratch_folder() as folder:
+            count = way_rows * Way().channels // way.channels
+            _one_log(folder, f"{count:,} rows, {name}", count, way, rng)
+    for count in files:
+        with scratch_folder() as folder:
+            _many_logs(folder, count, rng)
+    with scratch_folder() as folder:
+        _into_a_full_store(folder, runs, rng)
 
 
-def _write_log(path: Path, rows: int, decimals: int | None, rng: np.random.Generator) -> np.ndarray:
-    """Returns the distinct rows. Without `decimals`, numbers have all their 17 digits."""
-    values = rng.normal(rng.uniform(50, 5000, len(ENGINE)), 10, (min(rows, _DISTINCT_ROWS), 17))
-    values = values if decimals is None else values.round(decimals)
-    lines = [",".join(map(repr, row)) for row in values.tolist()]
-    with path.open("w") as file:
-        file.write(",".join(["time (s)", *(f"{c.name} ({c.units})" for c in ENGINE.values())]))
-        file.writelines(f"\n{row / 20},{lines[row % len(lines)]}" for row in range(rows))
-    return values
-
-
-def _import(folder: Path, rows: int, decimals: int | None, rng: np.random.Generator) -> None:
-    log, store = folder / "log.csv", Store(folder / "runs")
-    values = _write_log(log, rows, decimals, rng)
-    name = f"{rows:,} rows of {'17 digits' if decimals is None else 'short numbers'}"
-    held, repeats = rows >= _TARGET_ROWS, 3 if rows <= _TARGET_ROWS else 1
-
-    def afresh(action: Callable[[], float]) -> float:
-        shutil.rmtree(store.root, ignore_errors=True)
-        return action()
-
-    script = f"import pandas; pandas.read_csv({str(log)!r})"
-    plain = min(
-        (run_process(sys.executable, "-c", script) for _ in range(2)), key=lambda c: c.seconds
+def _script(folder: Path, imports: str, statement: str) -> tuple[Cost, Cost]:
+    """The cost of a process that runs the statement once, and of the statement at its quickest."""
+    source = _TIMER.format(imports=imports, statement=statement)
+    cost = run_process(sys.executable, "-c", source, folder)
+    times_s = json.loads(cost.stdout)
+    return replace(cost, seconds=cost.seconds - sum(times_s[1:])), replace(
+        cost, seconds=min(times_s)
     )
-    command = run_program("daq", "import", log, "--unit", "E1", "--store", store.root)
-    read_csv_s = best_seconds(lambda: pd.read_csv(log), repeats)
-    import_s = min(
-        afresh(lambda: best_seconds(lambda: import_files(store, [log], "E1"), 1))
-        for _ in range(repeats)
-    )
-    runs = open_store(store.root)
-    load_s = best_seconds(lambda: runs.read("E1"))
+
+
+def _import(folder: Path, title: str, logs: list[Path], way: Way, is_held: bool = False) -> Cost:
+    """Returns the cost of reading the logs with pandas."""
+    names = "sorted(pathlib.Path().glob('log*'))"
+    reading = f"for log in {names}: pandas.read_csv(log, **{way.read_csv})"
+    script, plain = _script(folder, "import pandas", reading)
+    command = run_program("daq", "import", *logs, "--unit", "E1", "--store", folder / "runs")
+    imports = f"{_OURS}from daq.exchange.importer import import_files"
+    importing = f"assert not import_files(Store(tempfile.mkdtemp(dir='.')), {names}, 'E1').refused"
+    call = _script(folder, imports, importing)[1]
+    ratio = max(command.seconds / script.seconds, call.seconds / plain.seconds)
     report(
-        Figure(f"daq import, {name}", command.seconds, "s"),
-        Figure(
-            "  / a process that runs read_csv",
-            command.seconds / plain.seconds,
-            "x",
-            2 if held else None,
-        ),
-        Figure("  peak memory", command.peak_mb, "MB"),
-        Figure("  peak memory of read_csv", plain.peak_mb, "MB"),
-        Figure(
-            "  in Python: import_files / read_csv", import_s / read_csv_s, "x", 2 if held else None
-        ),
-        Figure("  values changed", _changed(runs.read("E1"), values), at_most=0),
-        Figure("  values changed by read_csv", _changed(pd.read_csv(log, index_col=0), values)),
-        Figure("  load the run", load_s, "s"),
-        Figure("  read_csv / load", read_csv_s / load_s, "x", at_least=5 if held else None),
+        Figure(f"{title}: read_csv ({plain.peak_mb:.0f} MB)", plain.seconds, "s"),
+        beside("daq import", command, script),
+        beside("Python: import", call, plain),
+        *([Figure("  the worse of the two / plain", ratio, "x", 2)] if is_held else []),
     )
-    if decimals is not None:
-        _use(folder, store)
+    return plain
+
+
+def _one_log(folder: Path, title: str, rows: int, way: Way, rng: np.random.Generator) -> None:
+    log = folder / f"log{way.suffix}"
+    values, is_held = write_log(log, rows, way, rng), rows >= _TARGET_ROWS
+    plain = _import(folder, title, [log], way, is_held)
+    changed = _changed(open_store(folder / "runs").read("E1"), values)
+    report(Figure("  values changed", changed, at_most=0))
+    if way.decimals is None:
+        changed = _changed(pd.read_csv(log, index_col=0, nrows=len(values)), values)
+        report(Figure("  values changed by read_csv", 100 * changed / values.size, "%"))
+    if way == Way():
+        load = _script(folder, f"{_OURS}import h5py", "open_store('runs').read('E1')")[1]
+        report(
+            beside("Python: load", load, plain),
+            Figure(
+                "  read_csv / load", plain.seconds / load.seconds, "x", None, 5 if is_held else None
+            ),
+        )
 
 
 def _changed(frame: pd.DataFrame, values: np.ndarray) -> int:
@@ -118,63 +183,34 @@ def _changed(frame: pd.DataFrame, values: np.ndarray) -> int:
     return sum(int(np.sum(got != np.resize(wanted, len(got)))) for (_, got), wanted in columns)
 
 
-def _use(folder: Path, store: Store) -> None:
-    [run] = store.runs("E1")
-    export_s = best_seconds(lambda: export_run(store, run, folder / "out.csv"), 1)
-    # pandas takes so long that it is timed on a part, and scaled.
-    part = open_store(store.root).read("E1").iloc[:_DISTINCT_ROWS]
-    to_csv_s = best_seconds(lambda: part.to_csv(folder / "plain.csv"), 1) * run.records / len(part)
+def _use(folder: Path, name: str, job: _Job) -> None:
+    script, plain = _script(folder, _PLAIN + job.plain_imports, job.plain)
+    words = [word.format(folder) for word in job.words.split()]
+    command = run_program("daq", *words, "--store", folder / "runs")
+    imports = f"{_OURS}from daq.{job.module} import {job.call.partition('(')[0]}"
+    call = _script(folder, imports, job.call)[1]
+    report(beside(f"daq {name}", command, script), beside(f"Python: {name}", call, plain))
+
+
+def _many_logs(folder: Path, count: int, rng: np.random.Generator) -> None:
+    logs = [folder / f"log{number:05}.csv" for number in range(count)]
+    for log in logs:
+        write_log(log, _SHORT_LOG_ROWS, Way(), rng)
+    _import(folder, f"{count:,} logs of {_SHORT_LOG_ROWS} rows", logs, Way())
+
+
+def _into_a_full_store(folder: Path, runs: int, rng: np.random.Generator) -> None:
+    fill_store(folder / "full", runs, rng)
+    run_program("daq", "runs", "--store", folder / "full")  # which makes its index
+    write_log(folder / "log.csv", _SHORT_LOG_ROWS, Way(), rng)
+    empty, full = (
+        run_program("daq", "import", folder / "log.csv", "--unit", "E0", "--store", folder / name)
+        for name in ("empty", "full")
+    )
     report(
-        Figure("  export to CSV", export_s, "s"),
-        Figure("  DataFrame.to_csv / export", to_csv_s / export_s, "x"),
+        Figure("daq import of a short log into an empty store", empty.seconds, "s"),
+        beside(f"into a store of {runs:,} runs", full, empty),
     )
-    for arguments in (
-        ("export", "E1", "-o", folder / "out.parquet"),
-        ("show", "E1"),
-        ("plot", "E1:1", "-o", folder / "run.png"),
-        ("verify",),
-    ):
-        cost = run_program("daq", *arguments, "--store", store.root)
-        name = "export to Parquet" if arguments[0] == "export" else arguments[0]
-        report(Figure(f"  daq {name} ({cost.peak_mb:.0f} MB)", cost.seconds, "s"))
-
-
-def _listing(folder: Path, count: int, rng: np.random.Generator) -> None:
-    _fill_store(folder / "runs", count, rng)
-    arguments = ("--store", folder / "runs")
-    first = run_program("daq", "runs", *arguments, "--json")
-    assert len(json.loads(first.stdout)) == count
-    limit_s = 1 if count == _TARGET_RUNS else None
-    report(Figure(f"daq runs, {count:,} runs, making the index", first.seconds, "s"))
-    for words in (("runs",), ("runs", "--json"), ("unit", "list")):
-        seconds = min(run_program("daq", *words, *arguments).seconds for _ in range(3))
-        report(Figure(f"  daq {' '.join(words)}, indexed", seconds, "s", limit_s))
-    plain = run_process(sys.executable, "-c", _PLAIN_LISTING, folder / "runs")
-    report(Figure("  a script that opens each file with h5py", plain.seconds, "s"))
-
-
-def _fill_store(root: Path, count: int, rng: np.random.Generator) -> None:
-    """Chains of recordings, copied from one file since writing each would take minutes."""
-    header = RunHeader(
-        run_id="",
-        recorded_unit="model",
-        kind="engine",
-        origin="recorded",
-        rate_hz=1.0,
-        channels=tuple(ENGINE.values()),
-        end_reason="stopped",
-        started_at="2026-01-01T00:00:00+00:00",
-    )
-    records = Records(np.arange(60.0), {name: rng.normal(4000, 9, 60) for name in ENGINE})
-    model = write_run(root.parent, replace(header, bench_file="# a bench file\n" * 100), [records])
-    previous = ""
-    for number in range(count):
-        unit, run_id = f"E{number // _RUNS_PER_UNIT}", rng.bytes(8).hex()
-        (root / unit).mkdir(parents=True, exist_ok=True)
-        with h5py.File(shutil.copyfile(model, root / unit / f"x-{run_id}.h5"), "r+") as file:
-            file.attrs.modify("run_id", run_id)
-            file.attrs.modify("previous_run_id", previous if number % _RUNS_PER_UNIT else "")
-        previous = run_id
 
 
 if __name__ == "__main__":
