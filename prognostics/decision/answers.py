@@ -15,6 +15,7 @@ from daq.store.records import Floats
 from prognostics.decision.cases import Cases
 from prognostics.decision.familiar import Caveats
 from prognostics.decision.predictor import Predictor
+from prognostics.health.stuck import without_stuck
 from prognostics.health.summary import summarise, unseen_life, unseen_notes
 from prognostics.intervals.calibration import Calibration
 from prognostics.intervals.conformal import GUARANTEE_UNITS
@@ -113,8 +114,9 @@ def _answers(predictor: Predictor, mission: float | None, lives: Sequence[Life])
 
 def track_of(predictor: Predictor, life: Life) -> Track:
     """The life as this predictor's models see it."""
-    familiar = predictor.familiar
-    return predictor.preparation.track(familiar.without_stuck(life) if familiar else life)
+    if predictor.familiar:
+        life = without_stuck(life, predictor.familiar.longest_repeat)
+    return predictor.preparation.track(life)
 
 
 def _bare(life: Life) -> Answer:

@@ -1,18 +1,16 @@
 """What the training data looked like, so that a unit unlike it gets no confident answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from daq.store.records import Floats
-from prognostics.health.filters import latest_row
-from prognostics.lives.life import Life
+from prognostics.health.stuck import longest_repeats
 from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import Track
 
 RECENT_STEPS = 3
-_STUCK_BLOCKS = 8
 _MOST_LOST = 0.5
 # How far past the range seen in training, as a share of that range, is odd and is alien.
 _ODD_CONDITION, _ALIEN_CONDITION = 0.15, 1.0
@@ -59,8 +57,6 @@ class Familiar:
             n for life in lives for n, c in life.channels.items() if c.role == "condition"
         }.union(tracks[0].condition_names)
         signals = np.concatenate([track.signals for track in tracks])
-        names = tracks[0].signal_names
-        repeats = [_repeats(life.table(names)).max(axis=0) for life in lives]
         # Every sensor counts for something: a model that ignores one today may not tomorrow.
         importance = importance + 0.1 * importance.mean() + 1e-12
         return cls(
@@ -70,21 +66,10 @@ class Familiar:
             },
             _range(signals),
             importance / importance.sum(),
-            dict(zip(names, np.median(repeats, axis=0).astype(int).tolist(), strict=True)),
+            longest_repeats(lives, tracks[0].signal_names),
             max(track.end_age for track in tracks if track.failed),
             len(tracks),
         )
-
-    def without_stuck(self, life: Life) -> Life:
-        """The life with NaN wherever a sensor has repeated itself for too long to be alive."""
-        names = [name for name in self.longest_repeat if name in life.values]
-        most = np.maximum(_STUCK_BLOCKS, [4 * self.longest_repeat[name] for name in names])
-        stuck = _repeats(life.table(names)) > most
-        alive = {
-            names[column]: np.where(stuck[:, column], np.nan, life.values[names[column]])
-            for column in np.flatnonzero(stuck.any(axis=0))
-        }
-        return replace(life, values=life.values | alive)
 
     def caveats(self, track: Track, preparation: Preparation) -> Caveats:
         caveats = Caveats()
@@ -138,9 +123,3 @@ class Familiar:
 
 def _range(values: Floats) -> Floats:
     return np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)], float)
-
-
-def _repeats(values: Floats) -> np.ndarray:
-    """For each block, how many in a row have had its value, up to the rounding of a mean."""
-    changed = ~(np.abs(np.diff(values, axis=0, prepend=np.nan)) <= 1e-12 * np.abs(values))
-    return np.asarray(np.arange(len(values))[:, None] - latest_row(changed) + 1)

@@ -11,6 +11,7 @@ from daq.store.watched import WatchedStore
 from prognostics.health.fitting import fit_health
 from prognostics.health.index import Health, HealthModel
 from prognostics.health.settings import DEFAULTS, HealthSettings
+from prognostics.health.stuck import longest_repeats, without_stuck
 from prognostics.health.summary import UnitHealth, summarise, unknown_health
 from prognostics.lives.blocks import BlockTables
 from prognostics.lives.fleet import Sort, check_alike, chosen_units, known_units
@@ -37,6 +38,7 @@ class Reading:
 class _Fit:
     preparation: Preparation
     model: HealthModel
+    longest_repeat: dict[str, int]
     fleet_age: float
     failures: int
 
@@ -72,7 +74,8 @@ class HealthMonitor:
     def look(self) -> list[Reading]:
         """Each unit's latest life, worst first. Only new records are read from a spool."""
         fleet = chosen_units(self._store, self._unit_type, self._exclude)
-        wanted = set(known_units(self._store, self._units)).intersection(fleet)
+        named = known_units(self._store, self._units) if self._units else fleet
+        wanted = set(named).intersection(fleet)
         if not wanted:
             raise InputError("--type and --exclude leave no unit to show. See `daq unit list`.")
         sorts, readings = defaultdict(list), []
@@ -105,8 +108,9 @@ class HealthMonitor:
         except InputError as why:
             return [Reading(unknown_health(latest[each.unit], str(why))) for each in shown]
         model = fit_health(tracks, preparation, self._settings)
-        fit = self._fits[sort] = _Fit(preparation, model, age or 1e-12, failures)
-        made = {track.unit: track for track in tracks if track.life is latest[track.unit]}
+        repeats = longest_repeats(lives, preparation.signal_names)
+        fit = self._fits[sort] = _Fit(preparation, model, repeats, age or 1e-12, failures)
+        made = {track.unit: track for track in tracks}
         return [self._score(fit, each, latest[each.unit], made.get(each.unit)) for each in shown]
 
     def _reading_now(self, fit: _Fit, history: UnitHistory) -> Reading:
@@ -122,8 +126,11 @@ class HealthMonitor:
     def _score(
         self, fit: _Fit, history: UnitHistory, life: Life, track: Track | None = None
     ) -> Reading:
+        """`track` is one that the fit has made already, which serves if it is of this life."""
         if len(life.age):
-            track = track or fit.preparation.track(life)
+            life = without_stuck(life, fit.longest_repeat)
+            if track is None or track.life is not life:
+                track = fit.preparation.track(life)
             health = fit.model.along(track)
             reading = Reading(summarise(fit.model, track, health), health)
         else:

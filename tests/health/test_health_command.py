@@ -73,6 +73,14 @@ def test_hours_run_since_the_last_record_end_a_clean_bill_but_not_a_warning(root
     assert sound.notes == ["It has run 5 hours since its last record."]
 
 
+def test_a_unit_whose_sensors_froze_is_not_called_healthy(root):
+    frozen = {name: np.full(200, each[0]) for name, each in wearing_values(1, 4, wear=0).items()}
+    store_run(root, "SOUND2", frozen, run="b", after="a")
+    [unit] = api.health(root, "SOUND2")
+    assert unit.status == "unknown"
+    assert "No recent reading of heat, shake, supply" in unit.notes[0]
+
+
 def test_constant_channels_give_no_made_up_health(tmp_path):
     store_run(tmp_path, "FLAT", {"throttle": np.full(100, 50.0), "heat": np.full(100, 80.0)})
     [unit] = json.loads(health(tmp_path, "--json"))
