@@ -51,15 +51,18 @@ class Frame:
         background_tasks.create(self._beat(), name="page heartbeat")
 
     @contextlib.contextmanager
-    def content(self, tab: str) -> Iterator[None]:
-        """Build a page's body. An error that a user can act on is shown in its place."""
+    def content(self, tab: str) -> Iterator[ui.label]:
+        """Build a page's body. An error that a user can act on is shown in its place.
+
+        Yields the label that is shown meanwhile.
+        """
         self.on_beat = None
         for name, link in self._tabs.items():
             link.classes(**{"add" if name == tab else "remove": "current"})
         waiting = ui.label("Reading…").classes("waiting")
         try:
             with ui.element().classes("" if tab == "Live" else "sheet"):
-                yield
+                yield waiting
         except (PropbenchError, OSError) as error:
             ui.label(str(error)).classes("card empty")
         finally:
@@ -68,7 +71,15 @@ class Frame:
 
     @property
     def is_watched(self) -> bool:
-        return time.monotonic() - self._answered_s < LEASE_S
+        return not self._client.is_deleted and time.monotonic() - self._answered_s < LEASE_S
+
+    async def is_answered(self) -> bool:
+        """Wait until the browser has taken in all that it was sent. False if it is too slow."""
+        try:
+            await self._root.get_computed_prop("id", timeout=_ANSWER_TIMEOUT_S)
+        except TimeoutError:
+            return False
+        return not self._client.is_deleted
 
     async def send(self, verb: str, **arguments: object) -> bool:
         """Send a command to the daemon, and show its answer."""
@@ -142,8 +153,7 @@ class Frame:
                 self._show_status()
                 if self.on_beat:
                     self.on_beat()
-            with contextlib.suppress(TimeoutError):
-                await self._root.get_computed_prop("id", timeout=_ANSWER_TIMEOUT_S)
-                self._answered_s = -math.inf if self._client.is_deleted else sent_s
+            if await self.is_answered():
+                self._answered_s = sent_s
             await asyncio.sleep(sent_s + _SHORTEST_BEAT_S - time.monotonic())
             await self.feed.news_after(sent_s)

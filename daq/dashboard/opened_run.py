@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ async def open_run(store: Store, name: str) -> "OpenedRun":
     """A block at a time, so that leaving the page, or Ctrl-C, ends the reading."""
     listed = await asyncio.to_thread(named_run, store, name)
     run = listed.run
-    if not run.records:
+    if not (run.records and run.header.channels):
         raise InputError(f"{run_title(listed)} has no records.")
     blocks = [
         await asyncio.to_thread(_outline, store.root, run, first)
@@ -58,27 +58,24 @@ class OpenedRun:
     def values_at(self, time: float) -> dict[str, float]:
         """Those of the latest record at or before `time`."""
         first = max(int(self._marks.searchsorted(time, "right")) - 1, 0) * _MARK_ROWS
-        records = self._read(first, first + _MARK_ROWS)
+        records = _read(self._store, self.listed.run, first, first + _MARK_ROWS)
         row = max(int(records.time.searchsorted(time, "right")) - 1, 0)
         return {name: float(values[row]) for name, values in records.values.items()}
 
-    def thinned(self, begin: float, end: float, bins: int) -> Records:
+    def thinned(self, begin: float, end: float, bins: int, channels: Collection[str]) -> Records:
         """That stretch, with one more record on each side so that its lines reach the edges."""
         run, width = self.listed.run, (end - begin) / bins
+        names = [name for name in self.units if name in channels]
         if width >= 2 * _outline_width(run):
-            return envelope(_around(_joined(self._outlines), begin, end), width)
+            return envelope(_around(_joined(self._outlines, names), begin, end), width)
         first = max(int(self._marks.searchsorted(begin)) - 1, 0) * _MARK_ROWS
         stop = min(int(self._marks.searchsorted(end, "right")) * _MARK_ROWS + 1, run.records)
         step = _block_rows(run)
-        return _joined(
-            [
-                envelope(_around(self._read(row, min(row + step, stop)), begin, end), width)
-                for row in range(first, stop, step)
-            ]
+        blocks = (
+            _read(self._store, run, row, min(row + step, stop), names)
+            for row in range(first, stop, step)
         )
-
-    def _read(self, first: int, stop: int) -> Records:
-        return _read(self._store, self.listed.run, first, stop)
+        return _joined([envelope(_around(block, begin, end), width) for block in blocks], names)
 
 
 @functools.lru_cache(_KEPT_OUTLINES)
@@ -96,9 +93,11 @@ def _block_rows(run: StoredRun) -> int:
     return _BLOCK_VALUES // (len(run.header.channels) + 1) // _MARK_ROWS * _MARK_ROWS
 
 
-def _read(store: Store, run: StoredRun, first: int, stop: int) -> Records:
+def _read(
+    store: Store, run: StoredRun, first: int, stop: int, channels: Collection[str] | None = None
+) -> Records:
     """Only rows that the run had when it was listed."""
-    return store.records(run, rows=slice(first, min(stop, run.records)), quality=False)
+    return store.records(run, channels, slice(first, min(stop, run.records)), quality=False)
 
 
 def _around(records: Records, begin: float, end: float) -> Records:
@@ -107,6 +106,6 @@ def _around(records: Records, begin: float, end: float) -> Records:
     return Records(records.time[rows], {name: each[rows] for name, each in records.values.items()})
 
 
-def _joined(parts: Sequence[Records]) -> Records:
-    values = {name: np.concatenate([p.values[name] for p in parts]) for name in parts[0].values}
+def _joined(parts: Sequence[Records], names: Sequence[str]) -> Records:
+    values = {name: np.concatenate([p.values[name] for p in parts]) for name in names}
     return Records(np.concatenate([part.time for part in parts]), values)

@@ -25,8 +25,12 @@ _SCROLL_S = 10.0
 
 async def show_replay(store: Store, frame: Frame, run: str) -> None:
     replay = _Replay(await open_run(store, run))
-    # A browser that has fallen behind is not sent more.
-    ui.timer(_UPDATE_S, lambda: replay.update() if frame.is_watched else None)
+
+    async def update() -> None:
+        if await frame.is_answered():
+            await replay.update()
+
+    ui.timer(_UPDATE_S, update)
 
 
 class _Replay:
@@ -91,7 +95,9 @@ class _Replay:
         for name, value in (await asyncio.to_thread(run.values_at, position)).items():
             self._readouts.show_value(name, value, "ok")
         if self._playhead.paused or time.monotonic() - self._charted_s >= CHART_PERIOD_S:
-            thinned = await asyncio.to_thread(run.thinned, position - span, position, CHART_BINS)
+            thinned = await asyncio.to_thread(
+                run.thinned, position - span, position, CHART_BINS, run.units
+            )
             self._readouts.show_history(thinned, position, span)
             self._shown, self._charted_s = (position, span), time.monotonic()
 

@@ -32,8 +32,8 @@ def build_page(site: Site) -> None:
             await show_one_unit(site.store, unit)
 
     async def all_runs() -> None:
-        with frame.content("Runs"):
-            await show_all_runs(site.store)
+        with frame.content("Runs") as waiting:
+            await show_all_runs(site.store, waiting)
 
     async def view(runs: str = "") -> None:
         with frame.content("Runs"):

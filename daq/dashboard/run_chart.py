@@ -14,26 +14,30 @@ from daq.store.thinning import lone_readings
 
 _BINS = 600
 _PANEL_PX = 150
+# A taller canvas is more than a phone can draw, and would freeze the page with its Cut button.
+_MOST_PANELS = 20
 _MOST_MARKS = 40
 _MARK_COLOURS = {"cut": "#d01f2e", "alarm": "#c98a00", "note": "#6b3fa0"}
 _GREY = "#667085"
 
 
-def panels(runs: Sequence[OpenedRun]) -> list[Quantity]:
+def panel_pages(runs: Sequence[OpenedRun]) -> list[list[Quantity]]:
     """One run has a panel for each quantity. Several have one for each channel."""
-    groups = quantities({name: units for run in runs for name, units in run.units.items()})
-    if len(runs) == 1:
-        return groups
-    return [Quantity(name, group.units, [name]) for group in groups for name in group.channels]
+    panels = quantities({name: units for run in runs for name, units in run.units.items()})
+    if len(runs) > 1:
+        panels = [Quantity(name, each.units, [name]) for each in panels for name in each.channels]
+    return [panels[first : first + _MOST_PANELS] for first in range(0, len(panels), _MOST_PANELS)]
 
 
-def height_px(runs: Sequence[OpenedRun]) -> int:
-    return len(panels(runs)) * _PANEL_PX + 10
+def height_px(shown: Sequence[Quantity]) -> int:
+    return len(shown) * _PANEL_PX + 10
 
 
-def chart_options(runs: Sequence[OpenedRun], begin: float, end: float) -> dict[str, Any]:
-    shown = panels(runs)
-    tables = [run.thinned(begin, end, _BINS) for run in runs]
+def chart_options(
+    runs: Sequence[OpenedRun], shown: Sequence[Quantity], begin: float, end: float
+) -> dict[str, Any]:
+    names = {name for panel in shown for name in panel.channels}
+    tables = [run.thinned(begin, end, _BINS, names) for run in runs]
     series = [
         line for index, panel in enumerate(shown) for line in _lines(runs, tables, panel, index)
     ]
@@ -120,7 +124,7 @@ def _lines(
             "color": colour(run_index if overlaid else channel_index),
             "datasetIndex": run_index,
             "seriesLayoutBy": "row",
-            "encode": {"x": 0, "y": list(run.units).index(name) + 1},
+            "encode": {"x": 0, "y": list(tables[run_index].values).index(name) + 1},
             "xAxisIndex": index,
             "yAxisIndex": index,
             "showSymbol": bool(lone_readings(tables[run_index].values[name]).any()),

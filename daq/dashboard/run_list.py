@@ -15,11 +15,13 @@ from daq.store.order import started_s
 from daq.store.store import Store
 
 
-async def show_all_runs(store: Store) -> None:
+async def show_all_runs(store: Store, waiting: ui.label) -> None:
     runs: list[ListedRun] = []
     damaged: list[str] = []
+    units = await asyncio.to_thread(store.units)
     # A unit at a time, so that leaving the page, or Ctrl-C, ends a long first reading.
-    for unit in await asyncio.to_thread(store.units):
+    for done, unit in enumerate(units):
+        waiting.text = f"Reading… {done * 20 // len(units) * 5}%"
         wanted = RunFilter(unit=unit, with_excluded=True)
         own, unreadable = await asyncio.to_thread(list_runs, store, wanted)
         runs += own

@@ -7,7 +7,7 @@ import pytest
 from daq.channels import MOTOR
 from daq.dashboard import opened_run
 from daq.dashboard.answer_facts import answer_facts
-from daq.dashboard.run_chart import chart_options
+from daq.dashboard.run_chart import chart_options, panel_pages
 from daq.store.answers import LatestAnswer
 from daq.store.header import RunHeader
 from daq.store.records import Records
@@ -44,7 +44,7 @@ def test_any_stretch_of_a_run_with_a_gap_shows_its_true_extremes_and_values(tmp_
     for row, count in zip(random.integers(0, 49_990, 40), np.geomspace(2, 5e4, 40), strict=True):
         rows = slice(row, row + int(count))
         begin, end = time[rows][[0, -1]]
-        shown = run.thinned(begin, end, 50)
+        shown = run.thinned(begin, end, 50, ["current"])
         assert len(shown.time) < 150
         assert shown.time[0] <= begin < end <= shown.time[-1]
         slack = (end - begin) / 50 + 0.051
@@ -60,14 +60,15 @@ def test_a_short_run_is_drawn_whole(tmp_path, records):
     values = np.arange(float(records))
     store_run(tmp_path, values, values)
     run = opened(tmp_path)
-    assert run.thinned(0, records, 600).values["current"].tolist() == values.tolist()
+    assert run.thinned(0, records, 600, ["current"]).values["current"].tolist() == values.tolist()
     assert run.values_at(run.last)["current"] == records - 1
 
 
 def test_a_channel_logged_at_a_slower_rate_is_drawn_as_dots(tmp_path):
     rows = np.arange(100)
     store_run(tmp_path, rows / 20, np.where(rows % 10, np.nan, 5.0))
-    lines = chart_options([opened(tmp_path)], 0, 5)["series"]
+    runs = [opened(tmp_path)]
+    lines = chart_options(runs, panel_pages(runs)[0], 0, 5)["series"]
     dotted = {line["name"]: line["showSymbol"] for line in lines if "name" in line}
     assert dotted == {"rpm": False, "current": True}
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from daq.channels import MOTOR
+from daq.channels import MOTOR, Channel
 from daq.store.answers import LatestAnswer, write_answer
 from daq.store.header import Event, RunHeader
 from daq.store.records import Records
@@ -110,6 +110,25 @@ def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(
 
     page.goto(f"{home}view?runs=../M1/{2:012x}")
     expect(page.get_by_text("has no unit '..'")).to_be_visible()
+
+
+def test_a_run_of_256_channels_is_charted_a_page_at_a_time(dashboard, page, tmp_path):
+    values = {f"c{n}": np.full(10, float(n)) for n in range(256)}
+    header = RunHeader(
+        run_id="abc",
+        recorded_unit="E1",
+        kind="engine",
+        origin="imported",
+        rate_hz=1,
+        channels=tuple(Channel(name, "", "info", name) for name in values),
+        end_reason="stopped",
+    )
+    write_run(tmp_path / "runs", header, [Records(np.arange(10.0), values)])
+    page.goto(f"{dashboard}view?runs=E1/abc")
+    [(_, *lines)] = page.wait_for_function(CHARTED_LINES).json_value()
+    assert [line[0] for line in lines] == list(range(20))
+    page.locator(".q-pagination").get_by_text("13").click()
+    page.wait_for_function(f"({CHARTED_LINES})()?.[0].at(-1)[0] == 255")
 
 
 @given(
