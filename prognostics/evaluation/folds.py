@@ -10,7 +10,7 @@ import pandas as pd
 from daq.store.records import Floats
 from prognostics.decision.blend import fit_blend
 from prognostics.decision.cases import Cases
-from prognostics.decision.crossfit import CrossFit, Plan, assemble, plan_fits
+from prognostics.decision.crossfit import CrossFit, assemble, plan_fits
 from prognostics.evaluation.design import Design, Fold
 from prognostics.evaluation.lookahead import has_narx, look_ahead
 from prognostics.evaluation.probes import LANDMARK, WHOLE, describe, joined, probes_of
@@ -20,7 +20,7 @@ from prognostics.lives.life import Life
 from prognostics.lives.track import Track
 from prognostics.models.catalog import family_of
 from prognostics.models.interface import State
-from prognostics.models.names import BASELINE, IntervalMethod, members_of
+from prognostics.models.names import IntervalMethod, members_of
 from prognostics.survival.landmarks import Outlook, Schedule
 
 
@@ -40,7 +40,7 @@ def fit_member(
     plan = plan_fits(training, [name], design.recipe(fold.seed))
     probes = _probes(list(map(plan.preparation.track, unseen)), schedule, fold.seed)
     if design.nested:
-        fit = _fitted(plan)
+        fit = assemble(plan, [family_of(name).fit(job).state() for job in plan.jobs])
         models, crossed = fit.models[name], fit.crossed and fit.crossed.predictions[name]
     else:
         # Units are set aside only where there are enough of them to stop a fit early.
@@ -61,7 +61,7 @@ def judge(
     """Blend and calibrate as training does, from what `fit_member` gave for each member."""
     training, unseen = fold.split(lives)
     recipe = design.recipe(fold.seed)
-    plan = plan_fits(training, [BASELINE], recipe)
+    plan = plan_fits(training, [], recipe)
     tracks = list(map(plan.preparation.track, unseen))
     probes = _probes(tracks, schedule, fold.seed)
     cases, facts = joined(probes), describe(probes, plan.preparation.basis, design.rul_cap)
@@ -80,7 +80,7 @@ def judge(
         ]
         return Verdict(pd.concat(trials))
 
-    fit = _with_members(_fitted(plan), members)
+    fit = _with_members(assemble(plan, []), members)
     trials, outlooks = [], {}
     for model in design.shown:
         for method in get_args(IntervalMethod) if model == recipe.model else [recipe.interval]:
@@ -102,12 +102,8 @@ def outlook_of(forecast: Forecast, rows: np.ndarray | slice, horizons: Floats) -
     return Outlook(-chosen.rul, np.column_stack([chosen.chance_of_lasting(h) for h in horizons]))
 
 
-def _fitted(plan: Plan) -> CrossFit:
-    return assemble(plan, [family_of(job.name).fit(job).state() for job in plan.jobs])
-
-
 def _with_members(fit: CrossFit, members: dict[str, State]) -> CrossFit:
-    """The baseline's cross-fit has the same held-out cases as every other member's."""
+    """A cross-fit of no member has the same held-out cases as that of any."""
     predictions = {name: member["crossed"] for name, member in members.items()}
     crossed = fit.crossed and replace(fit.crossed, predictions=predictions)
     return replace(fit, models={name: [] for name in members}, crossed=crossed)

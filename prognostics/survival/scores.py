@@ -76,11 +76,16 @@ def permutation_test(lifetimes: Lifetimes, risk: Floats) -> tuple[float, float]:
     if not len(sooner):
         raise UnsupportedError("All these lives ended together, so there is no order to find.")
     # Ranks fit in a small integer, which keeps a thousand shuffles of a large fleet quick.
-    rank = np.unique(risk, return_inverse=True)[1].astype(np.int32)
+    rank = np.unique(_with_ties(risk), return_inverse=True)[1].astype(np.int32)
     random = np.random.default_rng(0)
     orders = (rank, *(random.permutation(rank) for _ in range(RESAMPLES)))
     lead = np.array([np.sign(order[sooner] - order[later]).sum() for order in orders])
     return float(0.5 + lead[0] / len(sooner) / 2), float(np.mean(lead >= lead[0]))
+
+
+def _with_ties(risk: Floats) -> Floats:
+    """Units in perfect health differ only by the rounding of a running mean."""
+    return np.round(risk, 9)
 
 
 def _failed_sooner(landmarks: Lifetimes) -> np.ndarray:
@@ -96,6 +101,7 @@ def _ranked(landmarks: Lifetimes, risk: Floats, pairs: np.ndarray, weight: np.nd
     A pair has the `weight` of its first row.
     """
     units, number = np.unique(landmarks.unit, return_inverse=True)
+    risk = _with_ties(risk)
     compared, right = np.zeros((2, len(units), len(units)))
     for unit in np.unique(number[weight > 0]):
         own = np.flatnonzero((number == unit) & (weight > 0))

@@ -41,6 +41,11 @@ def test_concordance_counts_pairs_of_different_units():
     assert scores.concordance(rows, risk).value == approx(np.mean(marks))
 
 
+def test_risks_that_differ_only_by_rounding_are_ties():
+    time = np.arange(1.0, 21)
+    assert scores.concordance(censored(time, np.inf), 1e-16 * time).value == 0.5
+
+
 def test_censoring_weights_recover_the_uncensored_scores(exponential):
     x, time, rows = exponential
     survival = np.exp(-np.exp(x))

@@ -1,7 +1,6 @@
 """What simulated fleets of 1, 3, 9 and 30 failures deliver on units that they never saw."""
 
-import argparse
-
+import click
 import joblib
 import numpy as np
 import pandas as pd
@@ -86,23 +85,19 @@ def summarise(size: int, trials: pd.DataFrame) -> None:
         report(Figure(name, abs(told - seen), "points", at_most=5))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fleets", type=int, default=16, help="of each size; half are motors")
-    parser.add_argument("--test-units", type=int, default=150, help="for each fleet")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 9, 3, 1])
-    parser.add_argument("--model", default=ENSEMBLE)
-    options, seed = parser.parse_args(), fresh_seed()
-    plan = [(size, number) for size in options.sizes for number in range(options.fleets)]
+@click.command(help=__doc__)
+@click.option("--fleets", default=16, show_default=True, help="Of each size; half are motors.")
+@click.option("--test-units", default=150, show_default=True, help="For each fleet.")
+@click.option(
+    "--sizes", multiple=True, default=(30, 9, 3, 1), help="Failed units. May be repeated."
+)
+@click.option("--model", default=ENSEMBLE, show_default=True)
+def main(fleets: int, test_units: int, sizes: tuple[int, ...], model: str) -> None:
+    seed = fresh_seed()
+    plan = [(size, ("engine", "motor")[number % 2]) for size in sizes for number in range(fleets)]
     trials = joblib.Parallel(-1, batch_size=1)(
-        joblib.delayed(trial)(
-            ("engine", "motor")[number % 2],
-            size,
-            options.model,
-            options.test_units,
-            seed + 2 * i,
-        )
-        for i, (size, number) in enumerate(plan)
+        joblib.delayed(trial)(kind, size, model, test_units, seed + 2 * number)
+        for number, (size, kind) in enumerate(plan)
     )
     for size, rows in pd.concat(trials).groupby("size"):
         summarise(size, rows)

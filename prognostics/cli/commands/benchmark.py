@@ -8,8 +8,6 @@ import click
 from daq.program import json_option, print_json
 from prognostics.cli.options import model_option, rul_cap_option, seed_option
 
-_CMAPSS_CAP = 125.0
-
 
 @click.command("benchmark")
 @click.argument("data_set", type=click.Choice(["cmapss", "femto"]))
@@ -43,22 +41,22 @@ def command(
     The published protocol of C-MAPSS caps labels at 125 cycles, so that is its default here.
     """
     from prognostics.cli.progress import showing_progress
-    from prognostics.cli.protocols.cmapss import run_subset, subsets_in
+    from prognostics.cli.protocols.cmapss import run_cmapss
     from prognostics.cli.protocols.femto import run_femto
     from prognostics.cli.result_tables import table_lines
     from prognostics.evaluation.design import Design
 
-    rul_cap = rul_cap or (_CMAPSS_CAP if data_set == "cmapss" else None)
+    if subsets and data_set != "cmapss":
+        raise click.UsageError("Only cmapss has subsets.")
     design = Design((model,), seeds=tuple(range(seed, seed + seeds)), rul_cap=rul_cap)
-    tables = []
-    with tempfile.TemporaryDirectory(prefix="propbench-") as scratch:
-        if data_set == "femto":
-            with showing_progress("FEMTO") as progress:
-                tables += run_femto(folder, design, Path(scratch), progress)
+    with (
+        tempfile.TemporaryDirectory(prefix="propbench-") as scratch,
+        showing_progress("Training and scoring") as progress,
+    ):
+        if data_set == "cmapss":
+            tables = run_cmapss(folder, subsets, design, Path(scratch), progress)
         else:
-            for subset in subsets or subsets_in(folder):
-                with showing_progress(subset) as progress:
-                    tables.append(run_subset(folder, subset, design, Path(scratch), progress))
+            tables = run_femto(folder, design, Path(scratch), progress)
     if as_json:
         print_json({table.key: table.as_json() for table in tables})
     else:

@@ -7,6 +7,7 @@ import click
 
 from daq.errors import InputError
 from daq.program import json_option, print_json, store_option
+from daq.text import printable
 
 _ROWS = 10
 
@@ -36,7 +37,6 @@ def command(
 ) -> None:
     """Forecast one unit's remaining life under a stated load."""
     from daq.store.store import Store
-    from prognostics.decision.outlook import outlook_of
     from prognostics.decision.predictor import Predictor
     from prognostics.decision.scoring import present_lives
     from prognostics.models.catalog import without_sklearn
@@ -44,6 +44,8 @@ def command(
     load = dict(map(_condition, loads))
     [life] = present_lives(Store(store_path), [unit])
     with without_sklearn():
+        from prognostics.decision.outlook import outlook_of
+
         outlook = outlook_of(Predictor.load(model), life, load)
     if as_json:
         print_json(asdict(outlook))
@@ -56,4 +58,4 @@ def command(
     click.echo(f"\nIn {outlook.life_unit}, should {outlook.unit} still be running then.{origin}")
     click.echo("A forecast has no interval: plan by the lower bound from `prognostics predict`.")
     for note in outlook.notes:
-        click.echo(note)
+        click.echo(printable(note))

@@ -12,6 +12,7 @@ import numpy as np
 
 from daq.errors import InputError
 from daq.exchange.cmapss import import_cmapss
+from daq.exchange.text import text_blocks
 from daq.store.records import Floats
 from daq.store.store import Store
 from prognostics.decision.crossfit import cross_fit
@@ -25,15 +26,33 @@ from prognostics.lives.fleet import read_fleet
 from prognostics.measures import metrics
 from prognostics.models.fitting import Progress
 
+_PUBLISHED_CAP = 125.0
 
-def subsets_in(folder: Path) -> list[str]:
+
+def run_cmapss(
+    folder: Path, subsets: Sequence[str], design: Design, scratch: Path, progress: Progress
+) -> list[Table]:
+    """With no `subsets`, all that the folder holds."""
+    design = replace(design, rul_cap=design.rul_cap or _PUBLISHED_CAP)
+    subsets = subsets or _subsets_in(folder)
+    return [
+        _run_subset(folder, subset, design, scratch, _part(progress, place, len(subsets)))
+        for place, subset in enumerate(subsets)
+    ]
+
+
+def _part(progress: Progress, place: int, parts: int) -> Progress:
+    return lambda fraction: progress((place + fraction) / parts)
+
+
+def _subsets_in(folder: Path) -> list[str]:
     found = {path.name.removeprefix("train_").split(".")[0] for path in folder.glob("train_*")}
     if not found:
         raise InputError(f"{folder} has no C-MAPSS file, such as train_FD001.txt.")
     return sorted(found)
 
 
-def run_subset(
+def _run_subset(
     folder: Path, subset: str, design: Design, scratch: Path, progress: Progress
 ) -> Table:
     training, testing, labels = (
@@ -46,14 +65,8 @@ def run_subset(
     lives = read_fleet(known)
     figures: dict[str, list[dict[str, float]]] = {model: [] for model in design.shown}
     for done, seed in enumerate(design.seeds):
-        recipe = design.recipe(seed)
-        fit = cross_fit(
-            lives,
-            design.members,
-            recipe,
-            folder=scratch / "fits",
-            progress=lambda fraction, done=done: progress((done + fraction) / len(design.seeds)),  # type: ignore[misc]
-        )
+        recipe, part = design.recipe(seed), _part(progress, done, len(design.seeds))
+        fit = cross_fit(lives, design.members, recipe, folder=scratch / "fits", progress=part)
         for model in design.shown:
             predictor_of(fit, lives, replace(recipe, model=model)).save(scratch / "model")
             figures[model].append(
@@ -75,11 +88,13 @@ def _file(folder: Path, stem: str) -> Path:
 
 def _truth(path: Path, units: int) -> Floats:
     try:
-        truth = np.loadtxt(path, ndmin=1, encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
+        truth = np.array(b"".join(text_blocks(path)).split(), float)
+    except (InputError, ValueError) as error:
         raise InputError(f"{path} must hold one number a line ({error}).") from error
     if truth.shape != (units,):
         raise InputError(f"{path} has {truth.size} numbers, for {units} test units.")
+    if not np.isfinite(truth).all():
+        raise InputError(f"{path} holds a life that is not a finite number.")
     return truth
 
 

@@ -5,6 +5,7 @@ Each bearing is left out in turn. The challenge trains on its learning set, and 
 for each other bearing; the truth there is what the bearing's own file shows.
 """
 
+import io
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from daq.channels import Role
 from daq.errors import InputError
 from daq.exchange.importer import import_frame
 from daq.exchange.log import ReadOptions
+from daq.exchange.text import text_blocks
 from daq.store.records import Floats
 from daq.store.store import Store
 from prognostics.decision.crossfit import cross_fit
@@ -30,36 +32,40 @@ from prognostics.lives.life import Life
 from prognostics.measures import metrics
 from prognostics.models.fitting import Progress
 
-_TIME = "nominal_time_s"
+_TIME, _CUT = "nominal_time_s", "truncated_at_snapshot"
 _NO_SENSORS = ["snapshot", "clock_s_of_day"]
 _CONDITIONS = ["rpm", "load_n"]
 _LAST_TENTH = 0.9
 
 
 def run_femto(folder: Path, design: Design, scratch: Path, progress: Progress) -> list[Table]:
-    bearings = _read(
-        folder / "bearings.csv", "bearing", "split", "truncated_at_snapshot", *_CONDITIONS
-    )
+    bearings = _read(folder / "bearings.csv", "bearing", "split", _CUT, *_CONDITIONS)
+    if set(bearings["split"]) != {"learning", "test"}:
+        raise InputError(f"{folder / 'bearings.csv'} must have learning and test in its split.")
     whole, cut = Store(scratch / "whole"), Store(scratch / "cut")
     for bearing in bearings.itertuples():
         frame = _read(folder / f"{bearing.bearing}_acc.csv", _TIME, *_NO_SENSORS)
         frame = frame.assign(**{name: float(getattr(bearing, name)) for name in _CONDITIONS})
         _import(whole, frame, bearing.bearing, failed=True)
         if bearing.split == "test":
-            _import(cut, frame[frame["snapshot"] <= bearing.truncated_at_snapshot], bearing.bearing)
+            _import(cut, frame[frame["snapshot"] <= getattr(bearing, _CUT)], bearing.bearing)
     lives = read_fleet(whole)
     trials = evaluate(lives, replace(design, folds=None), progress=progress).trials
     regime = bearings.set_index("bearing")[_CONDITIONS].apply(tuple, axis=1)
     one_model = trials[trials["model"] == design.models[0]]
-    rules = _sensor_free(one_model, pd.Series({life.unit: life.end_age for life in lives}), regime)
-    return [_left_out(pd.concat([trials, *rules])), _challenge(lives, cut, design)]
+    ends = pd.Series({life.unit: life.end_age for life in lives})
+    rules = pd.concat(_sensor_free(one_model, ends, regime))
+    rules[["rul", "upper"]] = rules[["rul", "upper"]].clip(upper=design.rul_cap)  # as the truth is
+    return [_left_out(pd.concat([trials, rules])), _challenge(lives, cut, design)]
 
 
 def _read(path: Path, *columns: str) -> pd.DataFrame:
     try:
-        frame = pd.read_csv(path, float_precision="round_trip")
-    except ValueError as error:
-        raise InputError(f"{path} is not a CSV table ({error}).") from error
+        text = io.BytesIO(b"".join(text_blocks(path)))
+        numbers = dict.fromkeys([*_CONDITIONS, *_NO_SENSORS, _CUT], float)
+        frame = pd.read_csv(text, dtype=numbers, float_precision="round_trip")
+    except (InputError, ValueError) as error:
+        raise InputError(f"{path} is not a CSV table of this data set ({error}).") from error
     if missing := [name for name in columns if name not in frame]:
         raise InputError(f"{path} has no column {', '.join(missing)}.")
     return frame
@@ -122,7 +128,8 @@ def _left_out(trials: pd.DataFrame) -> Table:
 
 def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:
     ends = {life.unit: life.end_age for life in lives}
-    learning = [life for life in lives if life.unit not in cut.units()]
+    tested = cut.units()
+    learning = [life for life in lives if life.unit not in tested]
     recipe, rows = design.recipe(design.seeds[0]), []
     fit = cross_fit(learning, design.members, recipe)
     for model in design.shown:
@@ -133,5 +140,5 @@ def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:
         rows.append(
             row | {"mae": metrics.mae(truth, rul), "withheld": sum(a.rul is None for a in answers)}
         )
-    note = f"Trained on {len(learning)} bearings, and scored at the cut points of the others."
+    note = f"Trained on {len(learning)} bearings with the first seed, and scored at the cut points of the others."
     return Table("challenge", "The 2012 challenge", note, rows)
