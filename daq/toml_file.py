@@ -4,57 +4,37 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from daq.decoding import encoding_of, read_small_file
 from daq.errors import InputError
 from daq.text import printable
 
-MAX_BYTES = 1_000_000
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_32", "cp1252"]
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 class Section(BaseModel):
-    """A table of such a file. A validator raises ValueError, and the message gains its place."""
+    """A `tables.Table` with all of pydantic, for a file that the daemon does not hold."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model")
 
 
 def load_toml(path: Path, model: type[Model]) -> Model:
-    return parse_toml(read_text(path), model, str(path))
+    return parse_toml(decoded(read_small_file(path), path), model, str(path))
 
 
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 MB. Is it the right file?")
-    return _decoded(content, path).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decoded(content: bytes, path: Path) -> str:
-    # TOML's own encoding needs no guess, and the daemon would carry the guesser's 3 MB for weeks.
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in content:
-            return content.decode("utf-8-sig")
-    from charset_normalizer import from_bytes
-
-    # No threshold: comments may be as odd as they like.
-    match = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS).best()
-    if match is None:
+def decoded(content: bytes, path: Path) -> str:
+    # Comments may be as odd as they like.
+    if (encoding := encoding_of(content, most_noise=math.inf)) is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return str(match)
+    return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
@@ -64,7 +44,7 @@ def parse_toml(text: str, model: type[Model], file_name: str) -> Model:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file_name} is not valid TOML: {_quoted(error, text)}") from error
     try:
-        valid = model.model_validate(stated)
+        valid = TypeAdapter(model).validate_python(stated)
     except ValidationError as error:
         faults = error.errors(include_url=False)
         # A misspelt key also makes the right one missing, and the spelling is the cause.
@@ -115,13 +95,13 @@ def _place(table: Any, fault: ErrorDetails) -> list[str]:
     return steps
 
 
-def _reason(fault: ErrorDetails, model: type[BaseModel]) -> str:
+def _reason(fault: ErrorDetails, model: type) -> str:
     if fault["type"] == "missing":
         return "this key is required"
     if fault["type"] in _UNKNOWN_KEY:
         import difflib
 
-        schema = model.model_json_schema()
+        schema = TypeAdapter(model).json_schema()
         tables = [schema, *schema.get("$defs", {}).values()]
         keys = {key for table in tables for key in table.get("properties", ())}
         key = str(fault["loc"][-1])

@@ -12,7 +12,7 @@ def check_bench(bench: Bench, sensor_backend: Any = None) -> list[Finding]:
         from daq.sources.modbus.check import check_modbus
 
         findings += check_modbus(bench, bench.kind, bench.rate_hz, bench.lack_text)
-    if bench.sensor_channels() or bench.esc:
+    if bench.has_pi_devices:
         from daq.sources.sensors.check import check_sensors
 
         findings += check_sensors(bench, sensor_backend)

@@ -1,12 +1,12 @@
 """A whole bench file, composed of the sections that the drivers and the safety logic define."""
 
+import json
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
-
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from typing import Annotated
 
 from daq.channels import (
     DEFAULT_RATE_HZ,
@@ -17,60 +17,70 @@ from daq.channels import (
     Kind,
     standard_channel,
 )
+from daq.decoding import read_small_file
 from daq.errors import InputError
 from daq.recorder.trigger import DEFAULT_TRIGGER, Trigger
 from daq.safety.settings import SafetySections
 from daq.sources.modbus.settings import ModbusSections
 from daq.sources.sensors.settings import SensorSections
-from daq.toml_file import Section, parse_toml, read_text
+from daq.tables import Rule, Table, changed
 
 # The name becomes part of a socket's address.
 _MAX_NAME_BYTES = 64
 
 
-class BenchSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class BenchSettings(Table):
     kind: Kind
     name: str | None = None
-    rate_hz: float | None = Field(None, ge=0.01, le=MAX_RATE_HZ)
-    on_alarm: str | None = Field(None, pattern=r"^[^\x00]+$")
+    rate_hz: Annotated[float, Rule(ge=0.01, le=MAX_RATE_HZ)] | None = None
+    on_alarm: Annotated[str, Rule(pattern=r"^[^\x00]+$")] | None = None
 
-    @field_validator("name")
-    @classmethod
-    def _is_a_name(cls, name: str) -> str:
-        if not _fits_a_file_name(name):
-            raise ValueError(f"use up to {_MAX_NAME_BYTES} characters, without '/'")
-        return name
+    def __post_init__(self) -> None:
+        if self.name is not None and not _fits_a_file_name(self.name):
+            raise ValueError(f"name: use up to {_MAX_NAME_BYTES} characters, without '/'")
 
 
-class TriggerSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class TriggerSettings(Table):
     """A key that is left out takes the default of the bench's kind."""
 
     channel: str | None = None
     start_above: float | None = None
     stop_below: float | None = None
-    stop_after_s: float | None = Field(None, ge=0)
-    pre_trigger_s: float | None = Field(None, ge=0, le=60)
+    stop_after_s: Annotated[float, Rule(ge=0)] | None = None
+    pre_trigger_s: Annotated[float, Rule(ge=0, le=60)] | None = None
 
 
-class Simulation(Section):
+@dataclass(frozen=True, kw_only=True)
+class Simulation(Table):
     """Its presence replaces the hardware by the simulator."""
 
-    seed: int = Field(0, ge=0)
-    speed: float = Field(1.0, gt=0, le=1000)
+    seed: Annotated[int, Rule(ge=0)] = 0
+    speed: Annotated[float, Rule(gt=0, le=1000)] = 1.0
     scenario: Path | None = None
     self_start: bool = True
 
 
+@dataclass(frozen=True, kw_only=True)
 class Bench(ModbusSections, SensorSections, SafetySections):
     bench: BenchSettings
-    trigger_settings: TriggerSettings | None = Field(None, alias="trigger")
+    trigger_settings: TriggerSettings | None = field(default=None, metadata={"alias": "trigger"})
     simulation: Simulation | None = None
-    _text: str = PrivateAttr("")
-    _stem: str = PrivateAttr("bench")
+    # Not keys: the file as it was written, which each run keeps, and its name.
+    text = ""
+    stem = "bench"
+
+    def __post_init__(self) -> None:
+        SensorSections.__post_init__(self)
+        ModbusSections.__post_init__(self)
+        self._channels_agree()
+        self._trigger_can_work()
+        self._throttle_is_guarded()
 
     @property
     def name(self) -> str:
-        return self.bench.name or self._stem
+        return self.bench.name or self.stem
 
     @property
     def kind(self) -> Kind:
@@ -79,11 +89,6 @@ class Bench(ModbusSections, SensorSections, SafetySections):
     @property
     def rate_hz(self) -> float:
         return self.bench.rate_hz or DEFAULT_RATE_HZ[self.kind]
-
-    @property
-    def text(self) -> str:
-        """The file as it was written, which each run keeps."""
-        return self._text
 
     @cached_property
     def measured_channels(self) -> tuple[Channel, ...]:
@@ -114,12 +119,15 @@ class Bench(ModbusSections, SensorSections, SafetySections):
         return ", and ".join(losses)
 
     def scaling(self, name: str) -> str:
-        """How the file scales a channel. A tare or a calibration holds only while this does."""
+        """How the file scales a channel, in JSON. A calibration holds only while this does."""
         registers = (register for device in self.modbus for register in device.channels)
-        tables: dict[str, Section] = {each.name: each for each in registers}
+        tables: dict[str, Table] = {each.name: each for each in registers}
         tables |= {each.name: each for each in self.sysfs}
         if name in tables:
-            return tables[name].model_dump_json(include={"scale", "offset", "calibration", "units"})
+            keys = ("scale", "offset", "calibration", "units")
+            return json.dumps(
+                {key: value for key, value in vars(tables[name]).items() if key in keys}
+            )
         return str(self.power.shunt_ohm) if self.power and name == "current" else ""
 
     @property
@@ -128,7 +136,9 @@ class Bench(ModbusSections, SensorSections, SafetySections):
         if self.trigger_settings is None:
             has_rpm = any(channel.name == "rpm" for channel in self.channels)
             return DEFAULT_TRIGGER[self.kind] if has_rpm else None
-        stated: dict[str, Any] = self.trigger_settings.model_dump(exclude_none=True)
+        stated = {
+            key: each for key, each in vars(self.trigger_settings).items() if each is not None
+        }
         return DEFAULT_TRIGGER[self.kind]._replace(**stated)
 
     @property
@@ -136,8 +146,7 @@ class Bench(ModbusSections, SensorSections, SafetySections):
         """Without a trigger, nothing would show that an open throttle turns anything."""
         return self.trigger is not None and not (self.throttle or self.esc)
 
-    @model_validator(mode="after")
-    def _channels_agree(self) -> Self:
+    def _channels_agree(self) -> None:
         counts = Counter(channel.name for channel in self.measured_channels)
         if not counts:
             raise ValueError("the bench has no channels. Add a [[modbus]] device or a sensor")
@@ -160,10 +169,8 @@ class Bench(ModbusSections, SensorSections, SafetySections):
                     f"limit {number}, channel: this bench commands the throttle and does not "
                     "measure it, so there is no reading to check. Put the limit on rpm or current"
                 )
-        return self
 
-    @model_validator(mode="after")
-    def _trigger_can_work(self) -> Self:
+    def _trigger_can_work(self) -> None:
         trigger, stated = self.trigger, self.trigger_settings
         if trigger and stated:
             if trigger.channel != "rpm" and None in (stated.start_above, stated.stop_below):
@@ -176,10 +183,8 @@ class Bench(ModbusSections, SensorSections, SafetySections):
                     f"trigger, stop_below: {trigger.stop_below:g} must not exceed "
                     f"start_above, which is {trigger.start_above:g}"
                 )
-        return self
 
-    @model_validator(mode="after")
-    def _throttle_is_guarded(self) -> Self:
+    def _throttle_is_guarded(self) -> None:
         if self.esc and self.throttle:
             raise ValueError("both [esc] and [throttle] drive the throttle. Keep one")
         measured = [channel.name for channel in self.measured_channels]
@@ -190,18 +195,20 @@ class Bench(ModbusSections, SensorSections, SafetySections):
                 "a throttle needs a measured channel that shows rotation. "
                 "Record rpm, or name another under [trigger]"
             )
-        return self
 
 
 def load_bench(path: Path) -> Bench:
-    text = read_text(path)
-    bench = parse_toml(text, Bench, str(path))
+    return parse_bench(read_small_file(path), path)
+
+
+def parse_bench(content: bytes, path: Path) -> Bench:
+    from daq.toml_file import decoded, parse_toml  # the daemon has this done in another process
+
+    text = decoded(content, path)
+    bench = changed(parse_toml(text, Bench, str(path)), text=text, stem=path.stem)
     if bench.simulation and bench.simulation.scenario:
-        beside = bench.simulation.model_copy(
-            update={"scenario": path.parent / bench.simulation.scenario}
-        )
-        bench = bench.model_copy(update={"simulation": beside})
-    bench._text, bench._stem = text, path.stem
+        beside = changed(bench.simulation, scenario=path.parent / bench.simulation.scenario)
+        bench = changed(bench, simulation=beside)
     if not _fits_a_file_name(bench.name):
         raise InputError(f"{path}: the file's name cannot name a bench. Set `name` under [bench].")
     return bench

@@ -16,7 +16,7 @@ def simulated(bench: Bench) -> Iterator[tuple[Bench, Any]]:
     """
     with ExitStack() as stack:
         backend = None
-        if bench.simulation and _has_sensors(bench):
+        if bench.simulation and bench.has_pi_devices:
             from daq.sim.motor_bench import simulated_backend
 
             backend = stack.enter_context(simulated_backend(bench))
@@ -36,13 +36,9 @@ def bench_hardware(bench: Bench) -> Iterator[tuple[Bench, Hardware]]:
             from daq.sources.modbus.hardware import modbus_hardware
 
             parts.append(modbus_hardware(bench, bench.kind, bench.rate_hz, bench.box_has_throttle))
-        if _has_sensors(bench):
+        if bench.has_pi_devices:
             from daq.sources.sensors.hardware import sensor_hardware
 
             parts.append(sensor_hardware(bench, bench.rate_hz, backend))
         sources = [source for part in parts for source in part.sources]
         yield bench, Hardware(sources, [output for part in parts for output in part.outputs])
-
-
-def _has_sensors(bench: Bench) -> bool:
-    return bool(bench.sensor_channels() or bench.esc)

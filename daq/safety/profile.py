@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from daq.channels import NAME_PATTERN
 from daq.errors import InputError
-from daq.safety.rules import Number, Table
+from daq.tables import Number, Table
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,11 @@
-"""What a bench is guarded by.
-
-These are plain dataclasses that pydantic can validate, so the sampler need not import it.
-"""
+"""What a bench is guarded by."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Literal
 
-
-class _Strict:
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return {**handler(source), "strict": True}
-
-
-# Without this, `cut_above = true` would be a limit of 1.
-Number = Annotated[float, _Strict()]
-
-
-class Table:
-    """A table of a user's file, where an unknown key or a NaN is an error."""
-
-    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+from daq.tables import Number, Table
 
 
 @dataclass(frozen=True)

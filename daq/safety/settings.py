@@ -1,9 +1,12 @@
 """The `[[limit]]` and `[safety]` sections of a bench file."""
 
+from dataclasses import dataclass, field
+
 from daq.safety.rules import Limit, Safety
-from daq.toml_file import Section
+from daq.tables import Table
 
 
-class SafetySections(Section):
+@dataclass(frozen=True, kw_only=True)
+class SafetySections(Table):
     limit: tuple[Limit, ...] = ()
-    safety: Safety = Safety()
+    safety: Safety = field(default_factory=Safety)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from daq.errors import RefusedError, StoreError
-from daq.service.helper import run_store_task
+from daq.service.helper import run_task
 from daq.service.journal import Journal
 from daq.service.locks import lock
 from daq.store.spool import spool_paths, stated_facts
@@ -35,4 +35,4 @@ def _seal(root: Path, spool: Path) -> str:
     with ExitStack() as stack:
         if (folder := Journal(root, bench).folder).is_dir():
             stack.callback(os.close, lock(folder, "Its daemon is running."))
-        return str(run_store_task("seal", spool)[0])
+        return str(run_task("seal", spool)[0])

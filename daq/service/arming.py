@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from daq.errors import RefusedError
-from daq.service.helper import run_store_task
+from daq.service.helper import run_task
 from daq.service.locks import lock
 from daq.service.sampler import Sampler
 from daq.store.unit_ids import check_unit_id
@@ -28,9 +28,7 @@ class Arming:
             # Our box says only with its first record whether it is real.
             has_box = any(source.latched_names for source in sampler.hardware.sources)
             simulated = True if bench.simulation else None if has_box else False
-            unit, last_run_id, messages = run_store_task(
-                "admit", self._root, unit, bench.kind, simulated
-            )
+            unit, last_run_id, messages = run_task("admit", self._root, unit, bench.kind, simulated)
             self.take(unit, last_run_id, messages)
         return "\n".join([*messages, f"Armed {unit}."])
 

@@ -141,7 +141,9 @@ class Client:
             raise DeviceError(
                 f"The daemon of bench {path.stem} does not answer. See whether it is running."
             ) from error
-        return checked_reply(reply)
+        if "error" in reply:
+            raise getattr(errors, reply["error"])(reply["message"])
+        return reply
 
     def _find(self) -> Path:
         benches = running_benches()
@@ -155,13 +157,6 @@ class Client:
         if self._bench is None and len(benches) == 1:
             return next(iter(benches.values()))
         raise InputError(f"Choose a running bench with --bench: {', '.join(benches)}.")
-
-
-def checked_reply(reply: dict[str, Any]) -> dict[str, Any]:
-    """Raise the error that another process reports, if any."""
-    if "error" in reply:
-        raise getattr(errors, reply["error"])(reply["message"])
-    return reply
 
 
 def socket_address(folder_descriptor: int, name: str) -> str:

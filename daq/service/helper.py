@@ -1,13 +1,15 @@
 """Starting the daemon's other processes."""
 
-import json
+import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from daq.errors import StoreError
-from daq.service.client import checked_reply
+from daq.bench.model import Bench
+from daq.decoding import read_small_file
+from daq.errors import PropbenchError, StoreError
 
 
 def start_helper(
@@ -24,10 +26,18 @@ def start_helper(
     )
 
 
-def run_store_task(task: str, *arguments: object) -> Any:
-    """Run one of `store_task`'s tasks, and return its result or raise its error."""
-    with start_helper("store_task", task, json.dumps(arguments, default=str)) as process:
-        output = process.communicate()[0]
-    if not output:
+def run_task(task: str, *arguments: object) -> Any:
+    """Run one of the tasks of `task.py`, and return its result or raise its error."""
+    with start_helper("task", task) as process:
+        output = process.communicate(pickle.dumps(arguments))[0]
+    if process.returncode or not output:
         raise StoreError(f"The process that was to {task} ended with status {process.returncode}.")
-    return checked_reply(json.loads(output))["result"]
+    if isinstance(result := pickle.loads(output), PropbenchError):
+        raise result
+    return result
+
+
+def load_bench_apart(path: Path) -> Bench:
+    """`load_bench`, without keeping its libraries. The path may be a pipe, so it is read here."""
+    bench: Bench = run_task("parse", read_small_file(path), path)
+    return bench

@@ -1,5 +1,6 @@
 """What the last daemon of a bench left behind, and how to go on from there."""
 
+import json
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,7 +55,7 @@ def find_leftovers(root: Path, bench: Bench, unit: str | None, clock: WallClock)
     state, saved = journal.load(STATE), journal.load(CURSOR)
     found = Leftovers(state, unit or state.get("unit"))
     for name, line in state.get("calibration", {}).items():
-        if state["scaling"][name] == bench.scaling(name):
+        if json.loads(state["scaling"][name] or "0") == json.loads(bench.scaling(name) or "0"):
             found.calibration[name] = line
         else:
             found.rescaled.append(name)

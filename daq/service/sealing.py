@@ -6,7 +6,7 @@ from pathlib import Path
 
 from daq.errors import PropbenchError
 from daq.service.bell import Bell
-from daq.service.helper import run_store_task
+from daq.service.helper import run_task
 from daq.service.sampler import Sampler
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2.0, 600.0
@@ -49,7 +49,7 @@ class Sealing:
 
     def _seal(self, spool: Path) -> str:
         try:
-            sealed, misfit = run_store_task("seal", spool)
+            sealed, misfit = run_task("seal", spool)
         except (PropbenchError, OSError) as error:
             self._waiting.append(spool)
             return f"run {spool.stem} stays in the spool, since it cannot be sealed: {error}"

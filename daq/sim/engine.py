@@ -41,15 +41,14 @@ class Engine:
         self._worse_cylinder = int(rng.integers(2))
         self._dynamics = Dynamics(rng)
 
-    def step(self, step_s: float, throttle_percent: float, ignition: bool) -> dict[str, float]:
-        """The 17 channels after `step_s`. Turning the ignition on starts the engine."""
-        return self.run(step_s, throttle_percent, ignition)
-
     def rest(self) -> None:
         self._dynamics.rest()
 
     def run(self, step_s: float, throttle_percent: Values, ignition: Values) -> dict[str, Values]:
-        """The 17 channels at each step. Any part of `wear` may also be one value per step."""
+        """The 17 channels at each step. Turning the ignition on starts the engine.
+
+        Any part of `wear` may also be one value per step.
+        """
         dynamics, wear = self._dynamics, self.wear
         dynamics.begin(step_s, throttle_percent)
         firing = dynamics.lag("firing", ignition, 0.05)

@@ -27,15 +27,9 @@ _LINES = 3  # one each for the encoder, the IMU and the power monitor
 
 
 @contextlib.contextmanager
-def simulated_backend(bench: Bench) -> Iterator[RigBackend | None]:
-    """Yield the backend, or None where the bench has nothing for one.
-
-    The simulator's folder is BENCH.motor-XXXX beside the daemon's socket; see `sensors.server`.
-    """
+def simulated_backend(bench: Bench) -> Iterator[RigBackend]:
+    """The simulator's folder is BENCH.motor-XXXX, beside the socket; see `sensors.server`."""
     assert bench.simulation
-    if not (bench.sensor_channels() or bench.esc):
-        yield None
-        return
     if bench.simulation.speed != 1:
         raise InputError("Simulated sensors run in real time. Remove `speed` from [simulation].")
     if bench.simulation.scenario and not bench.modbus:

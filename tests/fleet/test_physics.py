@@ -32,10 +32,10 @@ def test_the_engine_gives_15_kw_at_7200_rpm():
 
 def test_a_stepped_engine_warms_up_slowly_and_stops_with_its_ignition():
     engine = Engine()
-    heads_c = [engine.step(1, 50, True)["cht_1"] for _ in range(400)]
+    heads_c = [engine.run(1, 50, True)["cht_1"] for _ in range(400)]
     assert heads_c[5] < 40 < heads_c[30] < heads_c[-1] - 30
     assert heads_c[-1] == pytest.approx(settled(Engine(), 50)["cht_1"], rel=0.03)
-    stopped = engine.step(1.5, 50, False)
+    stopped = engine.run(1.5, 50, False)
     assert stopped["rpm"] < 300
     assert stopped["cht_1"] > 100
 

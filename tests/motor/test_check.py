@@ -1,5 +1,6 @@
 import pytest
 import smbus2
+from pydantic import TypeAdapter
 
 from daq.errors import InputError
 from daq.sim.motor import MotorState
@@ -15,7 +16,7 @@ TURNING = MotorState(5200, 7.5, 0.0, 24.0, 45.0, 0.3, 0.1)
 
 
 def lines(tables, backend):
-    findings = check_sensors(SensorSections.model_validate(tables), backend)
+    findings = check_sensors(TypeAdapter(SensorSections).validate_python(tables), backend)
     return [" ".join(finding) for finding in findings]
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pydantic import TypeAdapter
 
 from daq.channels import Quality
 from daq.errors import DeviceError
@@ -228,7 +229,9 @@ def test_sysfs_units_are_converted(tmp_path):
 def test_a_chip_whose_bus_is_missing_at_launch_is_flagged_until_it_comes(make_bench, tmp_path):
     bench = make_bench()
     bench.sources = [source for source in bench.sources if not isinstance(source, Imu)]
-    [imu] = sensor_hardware(SensorSections.model_validate({"imu": {}}), 20, bench.backend).sources
+    [imu] = sensor_hardware(
+        TypeAdapter(SensorSections).validate_python({"imu": {}}), 20, bench.backend
+    ).sources
     bench.sources.append(imu)
     bench.backend.i2c = Backend(tmp_path).i2c
     with pytest.raises(DeviceError, match="does not exist"):

@@ -45,7 +45,8 @@ def test_the_sampler_and_the_writer_import_nothing_heavy(daemon, box):
     for process in (daemon.process, daemon.writer()):
         loaded = " ".join(each.path for each in process.memory_maps())
         assert "_sqlite3" in loaded or process is daemon.process
-        assert not [name for name in ("numpy", "h5py", "pandas", "matplotlib") if name in loaded]
+        large = ("numpy", "h5py", "pandas", "matplotlib", "pydantic", "charset_normalizer")
+        assert not [name for name in large if name in loaded]
 
 
 def test_a_second_device_is_recorded_through_the_boxs_silence_and_a_crash(daemon, box, tmp_path):

@@ -52,7 +52,7 @@ class Killer:
 
     def __call__(self, daemon: Served) -> float:
         sealers = []
-        for helper in daemon.helpers("store_task"):
+        for helper in daemon.helpers("task"):
             with contextlib.suppress(psutil.Error):
                 sealers += [helper] if "seal" in helper.cmdline() else []
         self.while_sealing += bool(sealers)

@@ -79,7 +79,6 @@ def plain_script_share(folder: Path, seconds: int, rate_hz: int) -> float:
         simulated_backend(bench) as backend,
         h5py.File(folder / "plain.h5", "w") as file,
     ):
-        assert backend
         line, device = backend.edges(bench.encoder), backend.i2c(1, 0x68)
         power, imu = Ina(backend.i2c(1, 0x40)), Mpu(device, 16, time.sleep)
         columns = [file.create_dataset(name, (0,), "f4", maxshape=(None,)) for name in MOTOR]

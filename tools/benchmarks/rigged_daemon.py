@@ -10,10 +10,10 @@ from pathlib import Path
 
 import click
 
-from daq.bench.model import load_bench
 from daq.cli.backends import bench_hardware
 from daq.cli.serving import print_entries
 from daq.service.daemon import Daemon
+from daq.service.helper import load_bench_apart
 from daq.service.wall_clock import WallClock
 from daq.sources.base import BoxStamp, Cursor, Hardware, Latched, Sink, Source
 
@@ -57,7 +57,7 @@ def main(verb: str, path: Path, store: Path, unit: str | None, flood: int | None
     steps_s: list[float] = []
     signal.signal(signal.SIGUSR1, lambda *_: steps_s.append(3600))
     signal.signal(signal.SIGUSR2, lambda *_: steps_s.append(-3600))
-    with bench_hardware(load_bench(path)) as (bench, hardware):
+    with bench_hardware(load_bench_apart(path)) as (bench, hardware):
         if flood:
             hardware = Hardware([Flood(hardware.sources[0], flood)])
         clock = WallClock(lambda: time.time() + sum(steps_s))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from daq.recorder.grid import Grid
 from daq.recorder.pacing import Pacer, poll_period_s
@@ -64,7 +65,7 @@ class VirtualBench:
     ) -> None:
         self.backend = VirtualBackend(truth, wiring or Wiring(), seed)
         self.rig = self.backend.rig
-        sections = SensorSections.model_validate(tables)
+        sections = TypeAdapter(SensorSections).validate_python(tables)
         self.sources = sensor_hardware(sections, rate_hz, self.backend).sources
         self.events: list[str] = []
         self.kept_raw: dict[str, list[np.ndarray]] = defaultdict(list)

@@ -20,13 +20,15 @@ def command(outputs: bool, as_json: bool, **line: Any) -> None:
 
     It writes nothing without --outputs. The exit status is 1 if a check fails.
     """
+    from pydantic import TypeAdapter
+
     from daq.cli.verdicts import print_verdict
     from daq.errors import DeviceError, InputError
     from daq.sources.modbus.conformance import run_conformance
     from daq.sources.modbus.settings import Device
 
     try:
-        device = Device(map="control-box", **line)
+        device = TypeAdapter(Device).validate_python({"map": "control-box", **line})
     except ValueError as error:
         raise InputError("Give the path of a serial port, and a timeout in seconds.") from error
     results = []

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from daq.bench.model import Bench
 from daq.errors import InputError
+from daq.tables import changed
 
 
 @contextlib.contextmanager
@@ -18,13 +19,14 @@ def simulated_ports(bench: Bench) -> Iterator[Bench]:
     Any other Modbus device is read on its stated port.
     """
     simulation = bench.simulation
-    if simulation and (bench.cut or bench.throttle):
+    assert simulation
+    if bench.cut or bench.throttle:
         raise InputError(
             "A simulated bench must not drive real hardware. "
             "Remove [cut] and [throttle], or the [simulation] table."
         )
     device = next((device for device in bench.modbus if device.map), None)
-    if simulation is None or device is None:
+    if device is None:
         yield bench
         return
     with tempfile.TemporaryDirectory(prefix="propbench-") as folder:
@@ -45,7 +47,6 @@ def simulated_ports(bench: Bench) -> Iterator[Bench]:
             assert box.stdout and box.stderr
             if not box.stdout.readline():
                 raise InputError(box.stderr.read().removeprefix("Error: ").strip())
-            place = {"port": str(link), "host": None, "parity": "N"}
-            moved = device.model_copy(update=place)
+            moved = changed(device, port=str(link), host=None, parity="N")
             devices = tuple(moved if each is device else each for each in bench.modbus)
-            yield bench.model_copy(update={"modbus": devices})
+            yield changed(bench, modbus=devices)

@@ -101,7 +101,7 @@ class EngineBox(Rig):
         asked = self.box.throttle_percent
         throttle = self._lever_percent if asked is None else asked
         step_s = max(self.now_us - (self._ticked_us or 0), 1) / 1e6
-        readings = self.engine.step(step_s, throttle, self.is_firing)
+        readings = self.engine.run(step_s, throttle, self.is_firing)
         readings |= {"throttle": throttle, "ambient_temperature": self.engine.ambient_c}
         latch = not self.box.records or self.now_us - self._latched_us >= self.box.period_us
         self._measure(readings | self._forced, (), latch)

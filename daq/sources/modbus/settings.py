@@ -2,23 +2,22 @@
 
 import os
 from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Literal, Self
-
-from pydantic import Field, model_validator
+from typing import Annotated, Literal
 
 from daq.channels import ENGINE, MOTOR, STANDARD, Channel, Role, check_name, standard_channel
 from daq.errors import InputError
 from daq.sources.modbus.values import Order, ValueType, encode_value, width
-from daq.toml_file import Section
+from daq.tables import Rule, Table, changed
 from daq.units import Conversion, conversion
+from firmware_protocol import rtu
 from firmware_protocol.registers import CHANNELS, DEFAULT_BAUDRATE, DEFAULT_DEVICE_ID
-from firmware_protocol.rtu import BIT_TABLES, Table
 
 TCP_PORT = 502
-Address = Annotated[int, Field(ge=0, le=0xFFFF, strict=True)]
-DeviceId = Annotated[int, Field(ge=0, le=255, strict=True)]
-Place = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
+Address = Annotated[int, Rule(ge=0, le=0xFFFF, strict=True)]
+DeviceId = Annotated[int, Rule(ge=0, le=255, strict=True)]
+Place = Annotated[str, Rule(min_length=1, pattern=r"^[^\x00-\x1f]+$")]
 
 _BOX_EXTRAS = ("throttle", "ambient_temperature")
 _BOX_CHANNELS = {
@@ -27,7 +26,8 @@ _BOX_CHANNELS = {
 }
 
 
-class Register(Section):
+@dataclass(frozen=True, kw_only=True)
+class Register(Table):
     """One channel of a device.
 
     A raw number that is not in `fault_values` goes through `scale` and `offset`, then the
@@ -35,17 +35,17 @@ class Register(Section):
     """
 
     name: str
-    table: Table
+    table: rtu.Table
     address: Address
     type: ValueType | None = None
     order: Order = "ABCD"
-    bit: Annotated[int, Field(ge=0, le=15)] | None = None
+    bit: Annotated[int, Rule(ge=0, le=15)] | None = None
     scale: float = 1.0
     offset: float = 0.0
     calibration: tuple[tuple[float, float], ...] = ()
     valid: tuple[float, float] | None = None
     fault_values: tuple[float, ...] = ()
-    units: Annotated[str, Field(max_length=32, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    units: Annotated[str, Rule(max_length=32, pattern=r"^[^\x00-\x1f]*$")] | None = None
     role: Role | None = None
 
     @property
@@ -64,9 +64,12 @@ class Register(Section):
     def to_stored(self) -> Conversion:
         return conversion(self.units or self.stored_units, self.stored_units)
 
-    @model_validator(mode="after")
-    def _check_layout(self) -> Self:
-        if self.table in BIT_TABLES:
+    def __post_init__(self) -> None:
+        self._check_layout()
+        self._check_meaning()
+
+    def _check_layout(self) -> None:
+        if self.table in rtu.BIT_TABLES:
             if self.value_type != "bit" or self.bit is not None:
                 raise ValueError(f'a {self.table} is one bit: give type = "bit" and no `bit`')
         elif self.type is None:
@@ -75,10 +78,8 @@ class Register(Section):
             raise ValueError('one bit of a register needs both type = "bit" and bit = 0 to 15')
         if self.end > 0x10000:
             raise ValueError(f"a {self.type} at {self.address} runs past the last address")
-        return self
 
-    @model_validator(mode="after")
-    def _check_meaning(self) -> Self:
+    def _check_meaning(self) -> None:
         try:
             check_name(self.name)
             conversion(self.units or self.stored_units, self.stored_units)
@@ -94,7 +95,6 @@ class Register(Section):
                 "calibration needs two or more [reading, true value] pairs that differ"
             )
         self.sentinels()
-        return self
 
     def sentinels(self) -> set[bytes]:
         """The `fault_values` as big-endian bytes. An i16 may give one as 0x8000 or -32768."""
@@ -106,18 +106,19 @@ class Register(Section):
         }
 
 
-class Device(Section):
+@dataclass(frozen=True, kw_only=True)
+class Device(Table):
     """One [[modbus]] table. With `host`, `port` is the TCP port."""
 
-    port: Place | Annotated[int, Field(ge=1, le=0xFFFF, strict=True)] | None = None
+    port: Place | Annotated[int, Rule(ge=1, le=0xFFFF, strict=True)] | None = None
     host: Place | None = None
-    baudrate: Annotated[int, Field(ge=300, le=4_000_000)] = DEFAULT_BAUDRATE
+    baudrate: Annotated[int, Rule(ge=300, le=4_000_000)] = DEFAULT_BAUDRATE
     parity: Literal["N", "E", "O"] = "N"
     stopbits: Literal[1, 2] = 1
     device_id: DeviceId = DEFAULT_DEVICE_ID
-    timeout_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
-    never_later_than_s: Annotated[float, Field(gt=0, le=30)] = 2.0
-    largest_gap: Annotated[int, Field(ge=0)] = 24
+    timeout_s: Annotated[float, Rule(ge=0.001, le=10)] = 0.1
+    never_later_than_s: Annotated[float, Rule(gt=0, le=30)] = 2.0
+    largest_gap: Annotated[int, Rule(ge=0)] = 24
     map: Literal["control-box"] | None = None
     only: tuple[str, ...] = ()
     channels: tuple[Register, ...] = ()
@@ -144,8 +145,7 @@ class Device(Section):
             return tuple(register.name for register in self.channels)
         return tuple(name for name in CHANNELS if name in (self.only or _BOX_CHANNELS[kind]))
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
         if isinstance(self.port, str) == bool(self.host):
             raise ValueError(
                 'give port = "/dev/..." for a serial line, or host = "..." for Modbus TCP, '
@@ -161,10 +161,10 @@ class Device(Section):
             raise ValueError('`only` chooses among the channels of map = "control-box"')
         if unknown := [name for name in self.only if name not in CHANNELS]:
             raise ValueError(f"the box has no {unknown[0]!r}. It has {', '.join(CHANNELS)}")
-        return self
 
 
-class Target(Section):
+@dataclass(frozen=True, kw_only=True)
+class Target(Table):
     """A coil or holding register to write. `port` or `host` is needed where IDs repeat."""
 
     device_id: DeviceId = DEFAULT_DEVICE_ID
@@ -181,6 +181,7 @@ class Target(Section):
         return encode_value(value, self.type, self.order)
 
 
+@dataclass(frozen=True, kw_only=True)
 class Cut(Target):
     """`value` stops the unit. `daq reset` writes `reset_value`: 0, or 1 where `value` is 0."""
 
@@ -191,22 +192,22 @@ class Cut(Target):
     def released(self) -> float:
         return float(self.value == 0) if self.reset_value is None else self.reset_value
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
         if self.encode(self.value) == self.encode(self.released):
             raise ValueError("value and reset_value must differ")
-        return self
 
 
-class Watchdog(Section):
+@dataclass(frozen=True, kw_only=True)
+class Watchdog(Table):
     """The device's own timer. Throttle writes feed it, as does `value` at `address` if given."""
 
-    timeout_s: Annotated[float, Field(ge=0.3)]
+    timeout_s: Annotated[float, Rule(ge=0.3)]
     table: Literal["coil", "holding"] = "holding"
     address: Address | None = None
     value: Address = 1
 
 
+@dataclass(frozen=True, kw_only=True)
 class Throttle(Target):
     """`range` is what to write for 0% and 100%, and `safe` what to write when it is not held."""
 
@@ -214,8 +215,7 @@ class Throttle(Target):
     safe: float
     watchdog: Watchdog | None = None
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
         if self.watchdog is None:
             raise ValueError(
                 "this throttle would stay open if the daemon died. Turn on the device's own "
@@ -228,10 +228,10 @@ class Throttle(Target):
         if (self.safe - self.range[0]) / (self.range[1] - self.range[0]) > 0.5:
             raise ValueError("safe is nearer to full throttle than to closed. Is range reversed?")
         self.encode(self.safe)
-        return self
 
 
-class ModbusSections(Section):
+@dataclass(frozen=True, kw_only=True)
+class ModbusSections(Table):
     modbus: tuple[Device, ...] = ()
     cut: Cut | None = None
     throttle: Throttle | None = None
@@ -263,8 +263,8 @@ class ModbusSections(Section):
                 f"device {target.device_id} of [{type(target).__name__.lower()}] is not on exactly "
                 "one [[modbus]] line. Give it the `port` or `host` of one"
             )
-        bare = {"device_id": target.device_id, "map": None, "only": (), "channels": ()}
-        return named[0] if named else near[0].model_copy(update=bare)
+        bare = changed(near[0], device_id=target.device_id, map=None, only=(), channels=())
+        return named[0] if named else bare
 
     def driven_devices(self) -> dict[Device, Target]:
         """Each device that has an output, with its cut or else its throttle."""
@@ -273,8 +273,7 @@ class ModbusSections(Section):
     def _registers(self) -> list[Register]:
         return [register for device in self.modbus for register in device.channels]
 
-    @model_validator(mode="after")
-    def _check_modbus(self) -> Self:
+    def __post_init__(self) -> None:
         if sum(bool(device.map) for device in self.modbus) > 1:
             raise ValueError("a bench has at most one control box")
         for name, count in Counter(each.name for each in self._registers()).items():
@@ -290,7 +289,6 @@ class ModbusSections(Section):
             lines.setdefault(device.line_key, []).append(device)
         for devices in lines.values():
             _check_line(devices)
-        return self
 
 
 def _check_line(devices: list[Device]) -> None:

@@ -1,44 +1,47 @@
 """The tables of a bench file that describe a Raspberry Pi's sensors and its ESC."""
 
-from typing import Annotated, Literal, Self
-
-from pydantic import Field, model_validator
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from daq.channels import STANDARD, Channel, Role, check_name
 from daq.errors import InputError
-from daq.toml_file import Section
+from daq.tables import Rule, Table
 from daq.units import conversion
 
 VIBRATION_NAMES = ("vibration_rms", "vibration_peak", "vibration_1x", "vibration_2x")
 POWER_NAMES = ("current", "current_variance", "voltage")
 
 RawStream = Literal["acceleration", "current", "edges"]
-I2cAddress = Annotated[int, Field(ge=0x08, le=0x77)]
+I2cAddress = Annotated[int, Rule(ge=0x08, le=0x77)]
 
 
-class EncoderSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings(Table):
     """An encoder's A line or an optical tachometer. `chip` is a label, or the Pi's own if empty."""
 
-    gpio: int = Field(ge=0)
-    pulses_per_rev: int = Field(ge=1, le=10_000)
+    gpio: Annotated[int, Rule(ge=0)]
+    pulses_per_rev: Annotated[int, Rule(ge=1, le=10_000)]
     chip: str = ""
     bias: Literal["pull-up", "pull-down", "none"] = "pull-up"
 
 
-class ImuSettings(Section):
-    i2c_bus: int = Field(1, ge=0)
+@dataclass(frozen=True, kw_only=True)
+class ImuSettings(Table):
+    i2c_bus: Annotated[int, Rule(ge=0)] = 1
     address: I2cAddress = 0x68
     range_g: Literal[2, 4, 8, 16] = 16
-    window_s: float = Field(0.5, ge=0.25, le=0.5)
+    window_s: Annotated[float, Rule(ge=0.25, le=0.5)] = 0.5
 
 
-class PowerSettings(Section):
-    i2c_bus: int = Field(1, ge=0)
+@dataclass(frozen=True, kw_only=True)
+class PowerSettings(Table):
+    i2c_bus: Annotated[int, Rule(ge=0)] = 1
     address: I2cAddress = 0x40
-    shunt_ohm: float = Field(ge=1e-6, le=100)
+    shunt_ohm: Annotated[float, Rule(ge=1e-6, le=100)]
 
 
-class SysfsSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class SysfsSettings(Table):
     """A slow value that the kernel offers as a number in a file. `path` may hold a wildcard."""
 
     name: str
@@ -47,7 +50,7 @@ class SysfsSettings(Section):
     offset: float = 0.0
     units: str = ""
     role: Role | None = None
-    every_s: float = Field(0.25, ge=0.05, le=60)
+    every_s: Annotated[float, Rule(ge=0.05, le=60)] = 0.25
 
     @property
     def channel(self) -> Channel:
@@ -61,8 +64,7 @@ class SysfsSettings(Section):
         scale, offset = conversion(self.units, self.channel.units)
         return value * scale + offset
 
-    @model_validator(mode="after")
-    def _can_be_read(self) -> Self:
+    def __post_init__(self) -> None:
         path = self.path
         if not path.startswith("/") or "**" in path or "\0" in path or not path.strip("/."):
             raise ValueError("path must begin with '/' and name one file; '*' is the wildcard")
@@ -73,48 +75,47 @@ class SysfsSettings(Section):
             self.stored(0.0)
         except InputError as error:
             raise ValueError(str(error)) from error
-        return self
 
 
-class PayloadSettings(Section):
-    mass_kg: float = Field(ge=0)
+@dataclass(frozen=True, kw_only=True)
+class PayloadSettings(Table):
+    mass_kg: Annotated[float, Rule(ge=0)]
 
 
-class RawSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class RawSettings(Table):
     """Fast samples to keep: all of them, or the first `burst_s` of each `every_s`."""
 
     streams: tuple[RawStream, ...]
-    burst_s: float | None = Field(None, gt=0)
-    every_s: float | None = Field(None, gt=0)
+    burst_s: Annotated[float, Rule(gt=0)] | None = None
+    every_s: Annotated[float, Rule(gt=0)] | None = None
 
-    @model_validator(mode="after")
-    def _bursts_fit(self) -> Self:
+    def __post_init__(self) -> None:
         if (self.burst_s is None) != (self.every_s is None):
             raise ValueError("give both burst_s and every_s, or neither to keep every sample")
         if self.burst_s and self.every_s and self.burst_s > self.every_s:
             raise ValueError("burst_s is longer than every_s")
-        return self
 
 
-class EscSettings(Section):
+@dataclass(frozen=True, kw_only=True)
+class EscSettings(Table):
     """A one-way ESC on a hardware PWM pin, which stops its motor at `idle_us`."""
 
-    pwm_chip: str = Field("/sys/class/pwm/pwmchip0", pattern="^/")
-    channel: int = Field(0, ge=0)
-    frequency_hz: float = Field(50, ge=40, le=4000)
-    idle_us: float = Field(1000, gt=0)
-    full_us: float = Field(2000, gt=0)
+    pwm_chip: Annotated[str, Rule(pattern="^/")] = "/sys/class/pwm/pwmchip0"
+    channel: Annotated[int, Rule(ge=0)] = 0
+    frequency_hz: Annotated[float, Rule(ge=40, le=4000)] = 50
+    idle_us: Annotated[float, Rule(gt=0)] = 1000
+    full_us: Annotated[float, Rule(gt=0)] = 2000
 
-    @model_validator(mode="after")
-    def _pulses_fit(self) -> Self:
+    def __post_init__(self) -> None:
         if self.full_us <= self.idle_us:
             raise ValueError("full_us must be longer than idle_us")
         if self.full_us >= 1e6 / self.frequency_hz:
             raise ValueError(f"a pulse of full_us does not fit into {self.frequency_hz:g} Hz")
-        return self
 
 
-class SensorSections(Section):
+@dataclass(frozen=True, kw_only=True)
+class SensorSections(Table):
     encoder: EncoderSettings | None = None
     imu: ImuSettings | None = None
     power: PowerSettings | None = None
@@ -123,8 +124,7 @@ class SensorSections(Section):
     raw: RawSettings | None = None
     esc: EscSettings | None = None
 
-    @model_validator(mode="after")
-    def _sensors_agree(self) -> Self:
+    def __post_init__(self) -> None:
         imu, power = self.imu, self.power
         if imu and power and (imu.i2c_bus, imu.address) == (power.i2c_bus, power.address):
             raise ValueError(f"[imu] and [power] both have the address {imu.address:#04x}")
@@ -132,7 +132,10 @@ class SensorSections(Section):
         for stream in self.raw.streams if self.raw else ():
             if getattr(self, tables[stream]) is None:
                 raise ValueError(f"[raw] keeps {stream}, but there is no [{tables[stream]}]")
-        return self
+
+    @property
+    def has_pi_devices(self) -> bool:
+        return bool(self.sensor_channels() or self.esc)
 
     def sensor_channels(self) -> list[Channel]:
         names = [

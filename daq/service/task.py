@@ -1,0 +1,70 @@
+"""A short-lived process for the daemon's work that needs a large library.
+
+That keeps pydantic and HDF5, which can also crash on a full disk, out of the resident processes.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from daq.errors import PropbenchError, RefusedError, StoreError
+
+
+def _parse(content: bytes, path: Path) -> Any:
+    # pydantic would otherwise search every installed package, which delays the first record.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    from daq.bench.model import parse_bench
+
+    return parse_bench(content, path)
+
+
+def _admit(root: Path, unit: str, kind: str, simulated: bool | None) -> Any:
+    from daq.store.admission import admit
+
+    return admit(root, unit, kind, simulated)
+
+
+def _seal(path: Path) -> tuple[str, str]:
+    """The run's file, if it had records, and why it does not fit its unit, if it does not."""
+    os.nice(10)
+    from daq.store.admission import check_recorded
+    from daq.store.run_reader import read_header
+    from daq.store.spool_sealer import seal
+
+    if (sealed := seal(path)) is None:
+        return "", ""
+    header = read_header(sealed).header
+    try:
+        check_recorded(sealed.parent.parent, header)
+    except RefusedError as error:
+        return str(sealed), str(error)
+    return str(sealed), ""
+
+
+def _result(task: str, arguments: tuple[Any, ...]) -> Any:
+    tasks: dict[str, Callable[..., Any]] = {"parse": _parse, "admit": _admit, "seal": _seal}
+    try:
+        return tasks[task](*arguments)
+    except PropbenchError as error:
+        return error
+    except (OSError, RuntimeError) as error:
+        code = getattr(error, "errno", None)
+        place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        return StoreError(f"{place}{os.strerror(code) if code else error}.")
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and each of the library's threads costs time and memory.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):  # the daemon was killed
+        pickle.dump(_result(sys.argv[1], pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        sys.stdout.flush()
+    os._exit(0)  # after a failed write, HDF5 can crash while it tidies up
+
+
+if __name__ == "__main__":
+    main()
