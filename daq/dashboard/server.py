@@ -1,12 +1,13 @@
 """Starting the dashboard."""
 
-import contextlib
 import gc
 import ipaddress
+import signal
 import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
@@ -55,8 +56,16 @@ def serve(
             timeout_graceful_shutdown=2,
         )
         _keep_responsive()
-        with contextlib.suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        server = _Server(config)
+        # Also while the last readings of the store end, which is after uvicorn lets go of it.
+        signal.signal(signal.SIGINT, server.handle_exit)
+        server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """uvicorn takes a second Ctrl-C for a forced exit, which prints tracebacks."""
+        self.should_exit = True
 
 
 def _keep_responsive() -> None:

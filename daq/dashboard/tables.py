@@ -27,11 +27,13 @@ async def paged_table(
 
     The `id` of a row in the browser is its index in `rows`.
     """
+    fields = [f"c{index}" for index in range(len(columns))]
     turning = asyncio.Lock()
 
-    def read_page(page: int) -> list[dict[str, Any]]:
+    async def read_page(page: int) -> list[dict[str, Any]]:
+        # A row at a time, so that leaving the page, or Ctrl-C, ends the reading.
         return [
-            {"id": row, **{f"c{index}": text for index, text in enumerate(cells(rows[row]))}}
+            {"id": row, **dict(zip(fields, await asyncio.to_thread(cells, rows[row]), strict=True))}
             for row in range(len(rows))[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]
         ]
 
@@ -41,19 +43,19 @@ async def paged_table(
     async def turn_to(page: int) -> None:
         async with turning:
             with error.attempt():
-                table.rows, table.pagination = await asyncio.to_thread(read_page, page), place(page)
+                table.rows, table.pagination = await read_page(page), place(page)
 
     table = ui.table(
-        rows=await asyncio.to_thread(read_page, 1),
+        rows=await read_page(1),
         columns=[
             {
-                "name": f"c{index}",
-                "field": f"c{index}",
+                "name": field,
+                "field": field,
                 "label": label,
                 "align": "right" if label in numbers else "left",
                 "classes": "prose" if label in prose else "",
             }
-            for index, label in enumerate(columns)
+            for field, label in zip(fields, columns, strict=True)
         ],
         pagination=place(1),
         selection="multiple" if selectable else None,
