@@ -140,5 +140,5 @@ def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:
         rows.append(
             row | {"mae": metrics.mae(truth, rul), "withheld": sum(a.rul is None for a in answers)}
         )
-    note = f"Trained on {len(learning)} bearings with the first seed, and scored at the cut points of the others."
+    note = f"One seed, trained on {len(learning)} bearings and scored at the others' cut points."
     return Table("challenge", "The 2012 challenge", note, rows)

@@ -1,0 +1,140 @@
+"""`evaluate`, `report` and `forecast` on simulated engines, each beside `plain_fleet`'s script.
+
+Training has summarised the runs by then, where the script reads them each time. A Python call is
+timed in a process of its own, once its libraries are imported, and so is the script beside it.
+"""
+
+import json
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+
+from daq.sim.fleet.fleet import simulate_fleet, write_fleet
+from tools.benchmarks.measure import (
+    Cost,
+    Figure,
+    beside,
+    fresh_seed,
+    report,
+    run_process,
+    run_program,
+    scratch_folder,
+)
+
+_LIFE_H = 4.0
+_NOTEBOOK = """
+import sys, time, pathlib, lifelines, sklearn.linear_model, xgboost
+from daq.store.store import Store
+from prognostics.decision.outlook import outlook_of
+from prognostics.decision.predictor import Predictor
+from prognostics.decision.scoring import present_lives
+from prognostics.evaluation.design import Design
+from prognostics.evaluation.study import evaluate
+from prognostics.lives.fleet import read_fleet
+from prognostics.report.fleet_page import write_report
+root, model, page = map(pathlib.Path, sys.argv[1:])
+began_s, store = time.perf_counter(), Store(root)
+{call}
+print(time.perf_counter() - began_s)
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One piece of work, as words for `prognostics`, a Python call, and words for the script."""
+
+    name: str
+    command: tuple[object, ...]
+    call: str
+    plain: tuple[object, ...]
+
+
+def _plain(*words: object) -> Cost:
+    return run_process(sys.executable, "-m", "tools.benchmarks.plain_fleet", *words)
+
+
+def _compare(job: Job, store: Path, model: Path, page: Path) -> None:
+    plain = _plain(*job.plain)
+    inside = json.loads(plain.stdout)
+    facts = f"{plain.peak_mb:.0f} MB, {inside['read_s']:.2g} s of it reading"
+    report(Figure(f"{job.name}: plain ({facts})", plain.seconds, "s"))
+    report(
+        beside("command line", run_program("prognostics", *job.command, "--store", store), plain)
+    )
+    called = run_process(sys.executable, "-c", _NOTEBOOK.format(call=job.call), store, model, page)
+    called = replace(called, seconds=float(called.stdout))
+    report(beside("Python", called, replace(plain, seconds=inside["seconds"])))
+
+
+def _fleet(folder: Path, units: int, seed: int, name: str, nested: bool) -> None:
+    store, model, page = folder / "runs", folder / "model", folder / "report.html"
+    plain_model = folder / "plain.ubj"
+    write_fleet(store, simulate_fleet("engine", units, seed=seed, life_h=_LIFE_H))
+    run_program("prognostics", "train", "--model", name, "-o", model, "--store", store)
+    _plain("train", store, plain_model)
+    answers = json.loads(
+        run_program("prognostics", "predict", model, "--json", "--store", store).stdout
+    )
+    jobs = [
+        Job(
+            "report",
+            ("report", model, "-o", page),
+            "write_report(store, Predictor.load(model), page)",
+            ("report", store, plain_model, page),
+        ),
+        Job(
+            "evaluate --no-intervals",
+            ("evaluate", "--model", "xgboost", "--no-intervals"),
+            "evaluate(read_fleet(store), Design(('xgboost',), nested=False))",
+            ("evaluate", store),
+        ),
+    ]
+    jobs += [
+        Job(
+            "evaluate",
+            ("evaluate", "--model", "xgboost"),
+            "evaluate(read_fleet(store), Design(('xgboost',)))",
+            ("evaluate", store, "--nested"),
+        )
+    ] * nested
+    jobs += [
+        Job(
+            "forecast",
+            ("forecast", model, "--unit", unit),
+            f"outlook_of(Predictor.load(model), present_lives(store, [{unit!r}])[0], {{}})",
+            ("forecast", store, plain_model, unit),
+        )
+        for unit in [answer["unit"] for answer in answers if answer["rul"] is not None][:1]
+    ]
+    print(f"\n{units} engines of about {_LIFE_H:g} h", flush=True)
+    for job in jobs:
+        _compare(job, store, model, page)
+
+
+@click.command(help=__doc__)
+@click.option("--units", multiple=True, default=(4, 12, 120), help="May be repeated.")
+@click.option(
+    "--model",
+    type=click.Choice(["rulen-x", "ensemble"]),
+    default="rulen-x",
+    show_default=True,
+    help="For the report and the forecast.",
+)
+@click.option(
+    "--nested-up-to",
+    default=12,
+    show_default=True,
+    metavar="UNITS",
+    help="The largest fleet to evaluate with intervals, which takes five times as long.",
+)
+def main(units: tuple[int, ...], model: str, nested_up_to: int) -> None:
+    seed = fresh_seed()
+    for count in units:
+        with scratch_folder() as folder:
+            _fleet(folder, count, seed, model, count <= nested_up_to)
+
+
+if __name__ == "__main__":
+    main()
