@@ -85,6 +85,8 @@ def plain_script_share(folder: Path, seconds: int, rate_hz: int) -> float:
         samples, currents = deque([(0, 0, 0)] * 500, 500), deque([0.0], 25)
         began_s, began_cpu_s = time.monotonic(), time.process_time()
         for tick in range(_SAMPLE_HZ * seconds):
+            if time.monotonic() > began_s + seconds:  # it has fallen behind
+                break
             time.sleep(max(0.0, began_s + tick / _SAMPLE_HZ - time.monotonic()))
             currents.append(power.shunt_v())
             is_record = tick % (_SAMPLE_HZ // rate_hz) == 0
