@@ -1,8 +1,9 @@
 """Runs the timed benchmarks one after another. Nothing else should be running on the machine."""
 
-import argparse
 import subprocess
 import sys
+
+import click
 
 TIMED = (
     "recording",
@@ -14,26 +15,28 @@ TIMED = (
     "motor_stops",
     "dashboard",
     "desk",
+    "listing",
     "fleet",
     "commands",
+    "predicting",
+    "evidence",
     "transformer",
     "motor_health",
     "motor_study",
-    "predicting",
 )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(TIMED)}")
+@click.command(help=__doc__, epilog=f"NAME is one of {', '.join(TIMED)}.")
+@click.argument("names", nargs=-1, metavar="[NAME]...", type=click.Choice(TIMED))
+def main(names: tuple[str, ...]) -> None:
     failed = []
-    for name in parser.parse_args().names or TIMED:
+    for name in names or TIMED:
         print(f"\n== {name}", flush=True)
         if subprocess.call([sys.executable, "-m", f"tools.benchmarks.{name}"]):
             failed.append(name)
     if failed:
-        raise SystemExit(f"Did not finish: {', '.join(failed)}")
+        raise click.ClickException(f"Did not finish: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main()
+    main(prog_name="tools/benchmark")

@@ -1,63 +1,76 @@
-"""How soon the programs start, and how the `prognostics` commands grow with the fleet."""
+"""How soon the programs start, and `health`, `train` and `predict` on fleets of three sizes."""
 
-import argparse
+import shutil
 import sys
 from pathlib import Path
 
+import click
+
 from daq.sim.fleet.fleet import simulate_fleet, write_fleet
+from daq.store import cache
 from tools.benchmarks.measure import (
     Figure,
+    beside,
     fresh_seed,
     report,
+    run_call,
+    run_plain_fleet,
     run_process,
     run_program,
     scratch_folder,
 )
 
 _LIFE_H = 4.0
-# No command that sees every record can be quicker than this.
 _READ_EVERY_RUN = """
 import pathlib, sys, h5py
 for path in pathlib.Path(sys.argv[1]).glob("*/*.h5"):
     with h5py.File(path) as file:
         [channel[:] for channel in file["channels"].values()]
 """
+_NOTEBOOK = "from prognostics import api; store, model = sys.argv[1:]"
 
 
-def _help() -> None:
+@click.command(help=__doc__)
+@click.option("--units", multiple=True, default=(4, 12, 120), show_default=True)
+def main(units: tuple[int, ...]) -> None:
+    seed = fresh_seed()
     for words in (["daq"], ["daq", "import"], ["prognostics"], ["prognostics", "train"]):
         seconds = min(run_program(*words, "--help").seconds for _ in range(5))
         report(Figure(f"{' '.join(words)} --help", seconds, "s", at_most=0.2))
-
-
-def _fleet(folder: Path, units: int, seed: int) -> None:
-    store, model = folder / "runs", folder / "model"
-    write_fleet(store, simulate_fleet("engine", units, seed=seed, life_h=_LIFE_H))
-    plain = run_process(sys.executable, "-c", _READ_EVERY_RUN, store)
-    report(
-        Figure(f"{units} engines of about {_LIFE_H:g} h: h5py reads every run", plain.seconds, "s")
-    )
-    commands: dict[str, tuple[object, ...]] = {
-        "health, first time": ("health",),
-        "health": ("health",),
-        "train": ("train", "-o", model),
-        "predict": ("predict", model),
-        "report": ("report", model, "-o", folder / "report.html"),
-    }
-    for name, words in commands.items():
-        cost = run_program("prognostics", *words, "--store", store)
-        facts = f"{cost.peak_mb:.0f} MB, {cost.seconds / plain.seconds:.2g}x that read"
-        report(Figure(f"  {name} ({facts})", cost.seconds, "s"))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--units", type=int, nargs="*", default=[2, 12, 120])
-    options, seed = parser.parse_args(), fresh_seed()
-    _help()
-    for units in options.units:
+    for count in units:
         with scratch_folder() as folder:
-            _fleet(folder, units, seed)
+            store = folder / "runs"
+            write_fleet(store, simulate_fleet("engine", count, seed=seed, life_h=_LIFE_H))
+            print(f"\n{count} engines of about {_LIFE_H:g} h", flush=True)
+            _health(store)
+            _train_and_predict(store, folder / "model", folder / "plain.ubj")
+
+
+def _health(store: Path) -> None:
+    plain = run_process(sys.executable, "-c", _READ_EVERY_RUN, store)
+    report(Figure("health: h5py only reads every run", plain.seconds, "s"))
+    for when in ("first use of the store", "afterwards"):
+        report(beside(when, run_program("prognostics", "health", "--store", store), plain))
+    report(beside("Python", run_call(_NOTEBOOK, "api.health(store)", store, ""), plain))
+
+
+def _train_and_predict(store: Path, model: Path, plain_model: Path) -> None:
+    script, inside = run_plain_fleet("train", store, plain_model)
+    report(Figure(f"train: plain XGBoost ({script.peak_mb:.0f} MB)", script.seconds, "s"))
+    for name in ("xgboost", "ensemble"):
+        shutil.rmtree(store / cache.FOLDER)
+        cost = run_program("prognostics", "train", "--model", name, "-o", model, "--store", store)
+        report(beside(f"--model {name}, first use of the store", cost, script))
+    called = run_call(_NOTEBOOK, "api.train(store, model='xgboost')", store, model)
+    report(beside("Python, xgboost", called, inside))
+
+    script, inside = run_plain_fleet("predict", store, plain_model)
+    called = run_call(_NOTEBOOK, "api.predict(api.load(model), store)", store, model)
+    report(
+        Figure(f"predict: plain XGBoost ({script.peak_mb:.0f} MB)", script.seconds, "s"),
+        beside("ensemble", run_program("prognostics", "predict", model, "--store", store), script),
+        beside("Python, ensemble", called, inside),
+    )
 
 
 if __name__ == "__main__":

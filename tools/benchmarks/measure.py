@@ -1,6 +1,7 @@
 """Timing, peak memory and the printed form that all benchmarks share."""
 
 import contextlib
+import json
 import secrets
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -82,6 +83,19 @@ def run_process(*command: object, env: Mapping[str, str] | None = None) -> Cost:
 def run_program(program: str, *arguments: object) -> Cost:
     """Run `daq` or `prognostics` as a user would."""
     return run_process(sys.executable, "-m", program, *arguments)
+
+
+def run_call(imports: str, statement: str, *arguments: object) -> Cost:
+    """A statement as a notebook runs it: in a process of its own, timed after its imports."""
+    timed = f"began_s = time.perf_counter()\n{statement}\nprint(time.perf_counter() - began_s)"
+    cost = run_process(sys.executable, "-c", f"import sys, time\n{imports}\n{timed}", *arguments)
+    return replace(cost, seconds=float(cost.stdout))
+
+
+def run_plain_fleet(*words: object) -> tuple[Cost, Cost]:
+    """`plain_fleet`'s script as a whole process, and after its imports."""
+    cost = run_process(sys.executable, "-m", "tools.benchmarks.plain_fleet", *words)
+    return cost, replace(cost, seconds=json.loads(cost.stdout)["seconds"])
 
 
 def memory_mb(process: psutil.Process) -> float:
