@@ -27,7 +27,11 @@ class Part(NamedTuple):
 
 
 def part_of(
-    series: pd.Series, decimal: str | None, is_stamps: bool, is_notes: bool = False
+    series: pd.Series,
+    stated_units: str,
+    decimal: str | None,
+    is_stamps: bool,
+    is_notes: bool = False,
 ) -> Part:
     """A series that is not of numbers holds strings."""
     if series.dtype.kind in "biuf":
@@ -47,16 +51,21 @@ def part_of(
     odd = np.flatnonzero(np.isnan(numbers[:-1]) | is_notes).tolist()
     words = [distinct[i].replace(LINE_BREAK, "\n").replace(QUOTE, '"').strip() for i in odd]
     numerals = list(map(cells.numeral, words))
-    units = Counter(each.units for each in numerals if each and each.units).most_common(1)
-    usual = units[0][0] if units and not is_notes else ""
+    usual = "" if is_notes else _usual_units(numerals, len(distinct) - len(odd))
     texts = np.full(len(numbers), "", object)
     for index, word, numeral in zip(odd, words, numerals, strict=True):
-        numbers[index] = (
-            numeral.value(decimal) if numeral and numeral.units in ("", usual) else np.nan
-        )
+        fits = numeral and numeral.units in ("", usual or stated_units)
+        numbers[index] = numeral.value(decimal) if numeral and fits else np.nan
         if is_notes or (np.isnan(numbers[index]) and not cells.is_missing(word)):
             texts[index] = word
     return Part(numbers[codes], texts[codes] if any(texts) else None, usual)
+
+
+def _usual_units(numerals: list[cells.Numeral | None], plain_count: int) -> str:
+    """One cell typed as `500 g` must not turn a column of kilograms into grams."""
+    counts = Counter(each.units for each in numerals if each)
+    bare_count = plain_count + counts.pop("", 0)
+    return next((units for units, count in counts.most_common(1) if count >= bare_count), "")
 
 
 def join_parts(heading: Heading, parts: deque[Part], is_stamps: bool) -> Column:
@@ -68,14 +77,15 @@ def join_parts(heading: Heading, parts: deque[Part], is_stamps: bool) -> Column:
         )
         texts = np.concatenate(list(blanks))
     units, *others = dict.fromkeys(part.units for part in parts if part.units) or [heading.units]
-    if others:
-        raise InputError(
-            f"The cells of {heading.label!r} change from {units} to {others[0]}. "
-            "Convert them to the same units."
-        )
     numbers = np.concatenate([part.numbers for part in parts])
     parts.clear()
     if texts is not None and not is_stamps and np.isnan(numbers).all():
         # A logger leaves its dates blank until it has a satellite fix.
         is_stamps = cells.are_stamps(texts[texts != ""][:20])
-    return Column(heading.label, heading.key, units, numbers, texts, is_stamps)
+    column = Column(heading.label, heading.key, units, numbers, texts, is_stamps)
+    if others and column.is_numeric():
+        raise InputError(
+            f"The cells of {heading.label!r} change from {units} to {others[0]}. "
+            "Convert them to the same units."
+        )
+    return column

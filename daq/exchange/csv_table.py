@@ -65,10 +65,16 @@ def _parse(block: bytes, layout: Layout, is_last: bool) -> tuple[list[Part], Rem
         return [Part(np.empty(0)) for _ in named], remarks
     series = parse_columns(rows, layout)
     parts = [
-        part_of(series[index], layout.decimal, index in layout.stamps, index in layout.notes)
+        part_of(
+            series[index],
+            heading.units,
+            layout.decimal,
+            index in layout.stamps,
+            index in layout.notes,
+        )
         if index in series
         else Part(np.full(len(rows.lengths), np.nan))
-        for index in named
+        for index, heading in enumerate(layout.headings)
     ]
     unnamed = [each.notna().to_numpy() for index, each in series.items() if index not in named]
     if unnamed and (misfits := np.logical_or.reduce(unnamed)).any():

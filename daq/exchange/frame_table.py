@@ -28,7 +28,7 @@ def frame_table(frame: pd.DataFrame, decimal: str | None) -> Table:
         elif series.dtype.kind not in "biuf":  # such as dates, decimals and lists
             series = series.astype(object).map(str, na_action="ignore")
         is_stamps = series.dtype.kind not in "biuf" and cells.are_stamps(series.dropna()[:20])
-        part = part_of(series, decimal, is_stamps)
+        part = part_of(series, heading.units, decimal, is_stamps)
         columns.append(join_parts(heading, deque([part]), is_stamps))
     return Table(columns)
 

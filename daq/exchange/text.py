@@ -6,15 +6,13 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
-
+from daq.decoding import encoding_of
 from daq.errors import InputError
 
 MAX_TEXT_BYTES = 4_000_000_000
 MAX_LINE_CHARS = 1_000_000
 BLOCK_CHARS = 1 << 22
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SAMPLE_BYTES = 1 << 20
 _MOST_LINES_IN_A_CELL = 50
 _NOT_TEXT = {
@@ -70,12 +68,9 @@ def _encoding(sample: bytes) -> str:
     if len(sample) == _SAMPLE_BYTES:
         end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
         sample = sample[: end + end % 2] if end > 0 else sample  # not within a character
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0)
-    # The library scores prose, and takes the symbols of units in valid UTF-8 for noise.
-    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
-    if match is None:
-        raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    if encoding := encoding_of(sample):
+        return encoding
+    raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
 
 
 def _whole_rows(block: str, text: io.TextIOWrapper) -> bytes:

@@ -222,6 +222,11 @@ def test_units_that_change_far_down_a_column_are_refused(read, monkeypatch):
         read("time,voltage\n" + "".join(rows))
 
 
+def test_one_cell_with_units_does_not_rescale_its_column(read):
+    log = read("time,thrust (kgf)\n0,1.5\n1,500 g\n2,2.5\n3,3 kgf\n")
+    np.testing.assert_equal(log.records.values["thrust"], [1.5, np.nan, 2.5, 3])
+
+
 def test_a_servo_pulse_without_units_is_not_taken_for_a_percentage(read):
     csv = "time,throttle\n0,1100\n1,1900\n"
     assert "throttle" not in read(csv).records.values
