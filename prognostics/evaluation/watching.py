@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 from threadpoolctl import threadpool_limits
 
@@ -74,8 +73,8 @@ def cross_watch(lives: Sequence[Life], folds: Sequence[Fold], schedule: Schedule
     bare = [replace(life, stints=()) for life in lives]  # quicker to send
     expected_s = len(folds) * (_FOLD_S + _BLOCK_S * sum(len(life.age) for life in lives))
     with threadpool_limits(1):
-        watches = list(across_cores(partial(_watch_fold, bare, schedule), folds, expected_s))
-    return Watch.joined(cast(list[Watch], watches))  # no file is read, so none gives a fault
+        watches = across_cores(partial(_watch_fold, bare, schedule), folds, expected_s)
+        return Watch.joined(list(watches))
 
 
 def _watch_fold(lives: Sequence[Life], schedule: Schedule, fold: Fold) -> Watch:

@@ -126,7 +126,7 @@ class DiscreteHazard:
     def survival(self, covariates: Covariates) -> Floats:
         """The chance of outlasting each period (rows × periods)."""
         logits = self.risk(covariates)[:, None] + self.trend * np.log1p(np.arange(self.periods))
-        return np.exp(-np.cumsum(np.logaddexp(0, logits), axis=1))
+        return np.asarray(np.exp(-np.cumsum(np.logaddexp(0, logits), axis=1)))
 
 
 def _varying(covariates: Covariates) -> tuple[list[str], Floats]:

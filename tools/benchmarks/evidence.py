@@ -5,27 +5,26 @@ timed in a process of its own, once its libraries are imported, and so is the sc
 """
 
 import json
-import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
 from daq.sim.fleet.fleet import simulate_fleet, write_fleet
 from tools.benchmarks.measure import (
-    Cost,
     Figure,
     beside,
     fresh_seed,
     report,
-    run_process,
+    run_call,
+    run_plain_fleet,
     run_program,
     scratch_folder,
 )
 
 _LIFE_H = 4.0
 _NOTEBOOK = """
-import sys, time, pathlib, lifelines, sklearn.linear_model, xgboost
+import pathlib, lifelines, sklearn.linear_model, xgboost
 from daq.store.store import Store
 from prognostics.decision.outlook import outlook_of
 from prognostics.decision.predictor import Predictor
@@ -35,9 +34,7 @@ from prognostics.evaluation.study import evaluate
 from prognostics.lives.fleet import read_fleet
 from prognostics.report.fleet_page import write_report
 root, model, page = map(pathlib.Path, sys.argv[1:])
-began_s, store = time.perf_counter(), Store(root)
-{call}
-print(time.perf_counter() - began_s)
+store = Store(root)
 """
 
 
@@ -51,21 +48,15 @@ class Job:
     plain: tuple[object, ...]
 
 
-def _plain(*words: object) -> Cost:
-    return run_process(sys.executable, "-m", "tools.benchmarks.plain_fleet", *words)
-
-
 def _compare(job: Job, store: Path, model: Path, page: Path) -> None:
-    plain = _plain(*job.plain)
-    inside = json.loads(plain.stdout)
-    facts = f"{plain.peak_mb:.0f} MB, {inside['read_s']:.2g} s of it reading"
-    report(Figure(f"{job.name}: plain ({facts})", plain.seconds, "s"))
+    plain, plain_call = run_plain_fleet(*job.plain)
+    facts = f"{plain.peak_mb:.0f} MB, {json.loads(plain.stdout)['read_s']:.2g} s of it reading"
+    command = run_program("prognostics", *job.command, "--store", store)
     report(
-        beside("command line", run_program("prognostics", *job.command, "--store", store), plain)
+        Figure(f"{job.name}: plain ({facts})", plain.seconds, "s"),
+        beside("command line", command, plain),
+        beside("Python", run_call(_NOTEBOOK, job.call, store, model, page), plain_call),
     )
-    called = run_process(sys.executable, "-c", _NOTEBOOK.format(call=job.call), store, model, page)
-    called = replace(called, seconds=float(called.stdout))
-    report(beside("Python", called, replace(plain, seconds=inside["seconds"])))
 
 
 def _fleet(folder: Path, units: int, seed: int, name: str, nested: bool) -> None:
@@ -73,7 +64,7 @@ def _fleet(folder: Path, units: int, seed: int, name: str, nested: bool) -> None
     plain_model = folder / "plain.ubj"
     write_fleet(store, simulate_fleet("engine", units, seed=seed, life_h=_LIFE_H))
     run_program("prognostics", "train", "--model", name, "-o", model, "--store", store)
-    _plain("train", store, plain_model)
+    run_plain_fleet("train", store, plain_model)
     answers = json.loads(
         run_program("prognostics", "predict", model, "--json", "--store", store).stdout
     )
