@@ -17,7 +17,7 @@ from prognostics.lives.preparation import Preparation
 from prognostics.lives.track import Track
 from prognostics.survival.landmarks import Cohort, Outlook, Prospects, Schedule, prospects_of
 
-_FOLD_S, _BLOCK_S = 0.2, 5e-6  # about what a fold takes, and what each block adds
+_BLOCK_S = 5e-6  # about what each block of the fleet adds to a fold
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class Watch:
 
 
 def cross_watch(lives: Sequence[Life], folds: Sequence[Fold], schedule: Schedule) -> Watch:
-    """On every core. Forked workers start at once, where new ones would import for seconds."""
+    """A large fleet takes every core, through forks: new processes would import for seconds."""
     bare = [replace(life, stints=()) for life in lives]  # quicker to send
-    expected_s = len(folds) * (_FOLD_S + _BLOCK_S * sum(len(life.age) for life in lives))
+    expected_s = len(folds) * _BLOCK_S * sum(len(life.age) for life in lives)
     with threadpool_limits(1):
         watches = across_cores(partial(_watch_fold, bare, schedule), folds, expected_s)
         return Watch.joined(list(watches))

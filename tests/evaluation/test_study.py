@@ -10,7 +10,7 @@ from daq.errors import InputError
 from prognostics.decision.cases import Cases
 from prognostics.decision.recipe import Recipe
 from prognostics.decision.training import train
-from prognostics.evaluation import accuracy
+from prognostics.evaluation import accuracy, watching
 from prognostics.evaluation.comparison import COMPARED_MODELS, comparison_tables
 from prognostics.evaluation.design import Design, folds_of, shifted_fold
 from prognostics.evaluation.lookahead import look_ahead, lookahead_tables
@@ -19,6 +19,7 @@ from prognostics.evaluation.study import evaluate
 from prognostics.evaluation.tables import number
 from prognostics.lives.preparation import Preparation
 from prognostics.models.names import MODEL_NAMES
+from prognostics.survival.landmarks import Schedule
 from prognostics.survival.lifetimes import Lifetimes
 
 QUICK = Design(("age",), folds=3, nested=False)
@@ -52,6 +53,16 @@ def test_survival_from_health_beats_survival_from_age(nested):
     assert brier["AFT"].value < brier["Kaplan–Meier"].value
     assert brier["Cox"] is None
     assert {row["failures"] for row in tables["ranking"].rows} == {15}
+
+
+def test_a_report_and_an_evaluation_give_the_same_survival_figures(fleet, nested, monkeypatch):
+    monkeypatch.setattr(watching, "_BLOCK_S", 1)  # as if the fleet were large enough to share out
+    schedule = Schedule.of(fleet, None, None)
+    tables = watching.cross_watch(fleet, folds_of(fleet, QUICK), schedule).tables(
+        schedule, "cycles"
+    )
+    theirs = [row for row in tables_of(nested)["ranking"].rows if row["model"] != "age"]
+    assert tables[0].rows == theirs
 
 
 def test_every_interval_method_and_regime_gets_a_row(nested):

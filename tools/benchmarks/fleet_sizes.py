@@ -10,9 +10,10 @@ from prognostics.decision.cases import Cases
 from prognostics.decision.crossfit import cross_fit
 from prognostics.decision.recipe import Recipe
 from prognostics.decision.training import predictor_of
+from prognostics.evaluation.design import Design
 from prognostics.intervals.conformal import GUARANTEE_UNITS
 from prognostics.measures import metrics
-from prognostics.models.names import BASELINE, ENSEMBLE, members_of
+from prognostics.models.names import BASELINE, ENSEMBLE
 from prognostics.survival.curves import KaplanMeier
 from prognostics.survival.lifetimes import Lifetimes
 from tools.benchmarks.measure import Figure, fresh_seed, report
@@ -26,7 +27,7 @@ _BINS = 5
 def trial(kind: Kind, size: int, model: str, test_units: int, seed: int) -> pd.DataFrame:
     """One fleet's answers at random moments of new units. Errors are in typical lives."""
     lives, recipe = failed_lives(kind, size, seed), Recipe(model, seed=seed % 1000)
-    fit = cross_fit(lives, [*members_of(model), BASELINE], recipe, workers=1)
+    fit = cross_fit(lives, Design((model,)).members, recipe, workers=1)
     blend = predictor_of(fit, lives, recipe).blend
     assert blend is not None
     tracks = list(map(fit.preparation.track, failed_lives(kind, test_units, seed + 1)))
