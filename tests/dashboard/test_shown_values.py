@@ -4,29 +4,16 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from daq.channels import MOTOR
 from daq.dashboard import opened_run
 from daq.dashboard.answer_facts import answer_facts
 from daq.dashboard.run_chart import chart_options, panel_pages
 from daq.store.answers import LatestAnswer
-from daq.store.header import RunHeader
-from daq.store.records import Records
-from daq.store.run_writer import write_run
 from daq.store.store import Store
+from tests.dashboard.stored_runs import store_run
 
 
-def store_run(root, time, current, day=1):
-    header = RunHeader(
-        run_id=f"{day:012x}",
-        recorded_unit="M1",
-        kind="motor",
-        origin="imported",
-        rate_hz=20,
-        channels=(MOTOR["rpm"], MOTOR["current"]),
-        end_reason="stopped",
-        started_at=f"2026-03-0{day}T12:00:00+00:00",
-    )
-    write_run(root, header, [Records(time, {"rpm": np.full(len(time), 3e3), "current": current})])
+def store_current(root, time, current, day=1):
+    store_run(root, time, {"rpm": np.full(len(time), 3e3), "current": current}, day)
 
 
 def opened(root):
@@ -39,7 +26,7 @@ def test_any_stretch_of_a_run_with_a_gap_shows_its_true_extremes_and_values(tmp_
     time = np.arange(50_000) / 20
     time[30_000:] += 700
     current = random.normal(size=len(time))
-    store_run(tmp_path, time, current)
+    store_current(tmp_path, time, current)
     run = opened(tmp_path)
     for row, count in zip(random.integers(0, 49_990, 40), np.geomspace(2, 5e4, 40), strict=True):
         rows = slice(row, row + int(count))
@@ -58,7 +45,7 @@ def test_any_stretch_of_a_run_with_a_gap_shows_its_true_extremes_and_values(tmp_
 @pytest.mark.parametrize("records", [1, 2, 1024, 1025])
 def test_a_short_run_is_drawn_whole(tmp_path, records):
     values = np.arange(float(records))
-    store_run(tmp_path, values, values)
+    store_current(tmp_path, values, values)
     run = opened(tmp_path)
     assert run.thinned(0, records, 600, ["current"]).values["current"].tolist() == values.tolist()
     assert run.values_at(run.last)["current"] == records - 1
@@ -66,7 +53,7 @@ def test_a_short_run_is_drawn_whole(tmp_path, records):
 
 def test_a_channel_logged_at_a_slower_rate_is_drawn_as_dots(tmp_path):
     rows = np.arange(100)
-    store_run(tmp_path, rows / 20, np.where(rows % 10, np.nan, 5.0))
+    store_current(tmp_path, rows / 20, np.where(rows % 10, np.nan, 5.0))
     runs = [opened(tmp_path)]
     lines = chart_options(runs, panel_pages(runs)[0], 0, 5)["series"]
     dotted = {line["name"]: line["showSymbol"] for line in lines if "name" in line}
@@ -79,9 +66,9 @@ def test_an_answer_from_before_an_overhaul_never_passes_for_the_new_life(tmp_pat
         return answer_facts(Store(tmp_path / "runs").history("M1"), answer)
 
     time, before = np.arange(72_020) / 20, datetime.now(UTC)
-    store_run(tmp_path / "runs", time, time)
+    store_current(tmp_path / "runs", time, time)
     assert shown(before)[:2] == ("50.0+ h", "31.0 h to 50.0+ h")
     run_program("daq", "unit", "overhaul", "M1")
-    store_run(tmp_path / "runs", time, time, day=2)
+    store_current(tmp_path / "runs", time, time, day=2)
     assert shown(before) == ("–", "–", "not scored")
     assert shown(datetime.now(UTC) + timedelta(seconds=1))[0] == "50.0+ h"

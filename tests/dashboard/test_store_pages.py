@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from daq.channels import MOTOR, Channel
 from daq.store.answers import LatestAnswer, write_answer
-from daq.store.header import Event, RunHeader
+from daq.store.header import Event
 from daq.store.records import Records
-from daq.store.run_writer import write_run
 from daq.store.thinning import envelope
+from tests.dashboard.stored_runs import store_run
 from tools.benchmarks.operated_bench import CHARTED_LINES
 
 MARKUP = '<img src=x onerror="document.title=1"> {{ 7*7 }} ${1} </script>'
@@ -22,19 +21,9 @@ def store(tmp_path):
     """Two runs of an hour at 20 Hz. The second has a spike of one record at 1,800 s."""
     time = np.arange(72_001) / 20
     for day, spike in ((1, 10.0), (2, 55.0)):
-        header = RunHeader(
-            run_id=f"{day:012x}",
-            recorded_unit="M1",
-            kind="motor",
-            origin="imported",
-            rate_hz=20,
-            channels=(MOTOR["rpm"], MOTOR["current"]),
-            end_reason="stopped",
-            started_at=f"2026-03-0{day}T12:00:00+00:00",
-        )
         values = {"rpm": 1000 + time, "current": np.where(time == 1800, spike, 10.0)}
         events = [Event(1800, "note", MARKUP)]
-        write_run(tmp_path / "runs", header, [Records(time, values)], events)
+        store_run(tmp_path / "runs", time, values, day, events)
     answer = LatestAnswer("2026-03-01T13:00:00+00:00", "hours", 1, 42, 30, 61, 0.8, False, [MARKUP])
     write_answer(tmp_path / "runs", "M1", answer)
 
@@ -114,17 +103,8 @@ def test_store_is_browsed_zoomed_overlaid_and_replayed_without_a_daemon(
 
 def test_a_run_of_256_channels_is_charted_a_page_at_a_time(dashboard, page, tmp_path):
     values = {f"c{n}": np.full(10, float(n)) for n in range(256)}
-    header = RunHeader(
-        run_id="abc",
-        recorded_unit="E1",
-        kind="engine",
-        origin="imported",
-        rate_hz=1,
-        channels=tuple(Channel(name, "", "info", name) for name in values),
-        end_reason="stopped",
-    )
-    write_run(tmp_path / "runs", header, [Records(np.arange(10.0), values)])
-    page.goto(f"{dashboard}view?runs=E1/abc")
+    store_run(tmp_path / "runs", np.arange(10.0), values)
+    page.goto(f"{dashboard}view?runs=M1/{1:012x}")
     [(_, *lines)] = page.wait_for_function(CHARTED_LINES).json_value()
     assert [line[0] for line in lines] == list(range(20))
     page.locator(".q-pagination").get_by_text("13").click()

@@ -7,7 +7,7 @@ import shutil
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -127,8 +127,10 @@ def browse_store(browser: Browser, folder: Path, count: int) -> None:
     print(f"A store of {count:,} runs")
     units, runs = "nav a:text('Units')", "nav a:text('Runs')"
     with _launched(browser, folder) as page:
-        _time_click(page, "list the units, the first time", units, _shows("Remaining life"))
-        _time_click(page, "then the runs, the first time", runs, _shows("Ended"))
+        first_s = _time_click(
+            page, "list the units, the first time", units, _shows("Remaining life")
+        )
+        first_s += _time_click(page, "then the runs, the first time", runs, _shows("Ended"))
         _time_click(page, "list the units again", units, _shows("Remaining life"), 1)
         _time_click(page, "a unit's page", "tbody td", _shows("Today"), 1)
         page.click(units)
@@ -136,7 +138,10 @@ def browse_store(browser: Browser, folder: Path, count: int) -> None:
         again_s = _time_click(page, "list the runs again", runs, _shows("Ended"), 1)
         _time_click(page, "their next page", "[aria-label='Next page']", _shows("26–50"))
     plain = list_plainly(folder / "runs")
-    report(Figure("  a script that opens each file, against again", plain.seconds / again_s, "x"))
+    report(
+        Figure("  h5py lists them, against both first times", plain.seconds / first_s, "x"),
+        Figure("  h5py lists them, against listing again", plain.seconds / again_s, "x"),
+    )
 
 
 def browse_runs(browser: Browser, folder: Path, hours: float, path: Path) -> None:
@@ -180,6 +185,7 @@ def operate(browser: Browser, folder: Path, seed: int, trials: int, meanwhile: s
         _tab(browser, address) as page,
         _tab(browser, address + "means") as other,
     ):
+        box.start(throttle=50)
         page.wait_for_selector(".quantity canvas")
         page.evaluate(_WATCH_THRUST)
         if meanwhile:
@@ -190,10 +196,12 @@ def operate(browser: Browser, folder: Path, seed: int, trials: int, meanwhile: s
             shown_ms.append(
                 page.wait_for_function(f"shownAt['{thrust}']").json_value() - changed_ms
             )
-            cut_ms.append(_cut_ms(page, lambda: box.box.cut))
-            time.sleep(chance.uniform(0, 0.1))
-            if meanwhile and not other.locator(".waiting").count():
-                break
+            time.sleep(chance.uniform(0.1, 0.2))
+            if meanwhile:
+                cut_ms.append(_cut_ms(page, box))
+                if not other.locator(".waiting").count():
+                    break
+        cut_ms = cut_ms or [_cut_ms(page, box) for _ in range(trials)]
     for name, delays_ms in (("sensor to screen", shown_ms), ("Cut button to the box", cut_ms)):
         report(
             Figure(f"  {name}, median", statistics.median(delays_ms), "ms"),
@@ -201,12 +209,12 @@ def operate(browser: Browser, folder: Path, seed: int, trials: int, meanwhile: s
         )
 
 
-def _cut_ms(page: Page, is_cut: Callable[[], bool]) -> float:
+def _cut_ms(page: Page, box: EngineBox) -> float:
     clicked_ms = page.evaluate("document.querySelector('.cut-button').click(), Date.now()")
-    wait_for(is_cut, pause_s=0.002)
+    wait_for(lambda: box.box.cut, pause_s=0.002)
     delay_ms: float = 1000 * time.time() - clicked_ms
     wait_for(lambda: Client().request("reset"))
-    wait_for(lambda: not is_cut())
+    wait_for(lambda: not box.box.cut)
     return delay_ms
 
 
