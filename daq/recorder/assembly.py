@@ -18,7 +18,7 @@ _BATCH_S, _BATCH_READINGS = 0.6, 50
 class Assembly:
     """`last` is the final row of a run to go on with, which fixes the grid's phase and count.
 
-    In mid-run, readings gather for a moment. `close` must come before any use of the recorder.
+    In mid-run, readings gather for a moment. `catch_up` must come before any use of the recorder.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Assembly:
         self._has_others = bool(others)
         self.readings: list[tuple[Names, float, Sequence[float], bytes | None]] = []
         self.latched: list[Latched] = []
-        self._closed_s = now_s
+        self._closed_s = self._now_s = now_s
         self._box = BoxTimeline(names, latched, self.period_s, rate_hz, last) if latched else None
 
     def polled(self, source: Source, next_poll_s: float, now_s: float) -> None:
@@ -58,16 +58,17 @@ class Assembly:
         self.close_if_due(now_s)
 
     def close_if_due(self, now_s: float) -> None:
+        self._now_s = now_s
         if (
             not self._recorder.is_in_mid_run
             or now_s - self._closed_s > _BATCH_S
             or len(self.readings) + len(self.latched) > _BATCH_READINGS
         ):
-            self.close(now_s)
+            self.catch_up()
 
-    def close(self, now_s: float) -> None:
-        """Give the recorder every row that is complete."""
-        readings, latched, box = self.readings, self.latched, self._box
+    def catch_up(self) -> None:
+        """Give the recorder every row that was complete at the last `close_if_due`."""
+        readings, latched, box, now_s = self.readings, self.latched, self._box, self._now_s
         self.readings, self.latched, self._closed_s = [], [], now_s
         for record in latched:
             assert box

@@ -155,7 +155,7 @@ class Sampler:
     def catch_up(self) -> None:
         """Bring the open run up to date, before it is stored, shown or ended."""
         if self.runs.recorder.is_in_mid_run:
-            self.assembly.close(time.monotonic())
+            self.assembly.catch_up()
 
     @property
     def cut_confirmed(self) -> bool:

@@ -229,6 +229,7 @@ def test_a_box_that_is_missing_at_a_restart_completes_the_others_records(
         [(_, alone)] = daemon.runs()
         aside.rename(box.port)
         wait_for(lambda: daemon.runs()[0][1].values["rpm"][len(alone.time) - 1] > 0)
+        wait_for(lambda: not daemon.runs()[0][1].flags("rpm").any())  # the backlog has caught up
         daemon.end()
     [(_, records)] = daemon.runs()
     assert not records.flags("rpm").any()

@@ -144,7 +144,7 @@ def measure(condition: str, rate_hz: int, trials: int, chance: random.Random) ->
 
 
 @click.command(help=__doc__)
-@click.option("--trials", default=12, show_default=True, help="For each condition.")
+@click.option("--trials", default=8, show_default=True, help="For each condition.")
 @click.option("--only", "conditions", type=click.Choice(CONDITIONS), multiple=True)
 def main(trials: int, conditions: tuple[str, ...]) -> None:
     chance = random.Random(fresh_seed())

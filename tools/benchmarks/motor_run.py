@@ -106,7 +106,7 @@ def plain_script_share(folder: Path, seconds: int, rate_hz: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--seconds", default=10, show_default=True, help="The paper's run is 600.")
+@click.option("--seconds", default=8, show_default=True, help="The paper's run is 600.")
 @click.option("--rate", "rates_hz", type=click.Choice(RATES_HZ), multiple=True, help="Only this.")
 @click.option("--raw", is_flag=True, help="Keep every raw sample too.")
 def main(seconds: int, rates_hz: tuple[int, ...], raw: bool) -> None:

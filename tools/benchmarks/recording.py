@@ -74,7 +74,7 @@ def _our_box(folder: Path, seconds: float, seed: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--seconds", default=7.0, show_default=True, help="For each recorder and size.")
+@click.option("--seconds", default=6.0, show_default=True, help="For each recorder and size.")
 def main(seconds: float) -> None:
     seed, scripts_ms = fresh_seed(), []
     for channels, baudrate in zip(CHANNELS, _BAUDRATES, strict=True):

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+from daq.recorder.assembly import Assembly
+from daq.recorder.runs import Recorder
+from daq.recorder.trigger import DEFAULT_TRIGGER
+
+SOURCE = SimpleNamespace(channels=["rpm"], latched_names=(), hold_s=0.0)
+
+
+def test_in_mid_run_no_reading_waits_long_and_catching_up_gives_all_of_them():
+    stored = []
+    listener = SimpleNamespace(
+        begin=lambda first: None, append=lambda index, time_s, row: stored.append(row.values[0])
+    )
+    recorder = Recorder(["rpm"], DEFAULT_TRIGGER["engine"], listener)
+    recorder.arm()
+    assembly = Assembly(["rpm"], 20, [SOURCE], recorder, 0.0, None)
+    for tick in range(45):
+        assembly.readings.append((("rpm",), tick / 20, [4000 + tick], None))
+        assembly.polled(SOURCE, (tick + 1) / 20, tick / 20 + 0.01)
+        assert len(stored) >= max(1, tick - 12)
+    assembly.catch_up()
+    assert stored == list(range(4000, 4045))
