@@ -1,35 +1,38 @@
 """Making sure that a Ctrl-C ends a command, wherever it lands."""
 
+import math
 import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
 from types import FrameType
 
 _IMPORT_FILE = "<frozen importlib._bootstrap>"
+_SAME_REQUEST_S = 2.0
 
 
-@contextmanager
-def sure_interrupts() -> Iterator[None]:
-    """Inside, a Ctrl-C that would be dropped is raised at the next safe moment instead."""
-    with ExitStack() as undo:
-        undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
-        sys.unraisablehook = _keep_interrupt
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            undo.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
-            signal.signal(signal.SIGINT, _interrupt_after_import)
-        yield
+def guard_interrupts() -> None:
+    """From now on, a Ctrl-C that would be dropped is raised at the next safe moment instead."""
+    last_s = -math.inf
+
+    def interrupt(_number: int, frame: FrameType | None) -> None:
+        nonlocal last_s
+        # People press it twice, and the second would break into the clearing up after the first.
+        if time.monotonic() - last_s > _SAME_REQUEST_S:
+            last_s = time.monotonic()
+            _interrupt_after_import(frame)
+
+    sys.unraisablehook = _keep_interrupt
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
 
 
-def _interrupt_after_import(_number: int, frame: FrameType | None) -> None:
+def _interrupt_after_import(frame: FrameType | None) -> None:
     """A Cython module drops a Ctrl-C as it loads, and other modules turn it into an error."""
     outermost = None
     while frame:
         outermost = frame if frame.f_code.co_filename == _IMPORT_FILE else outermost
         frame = frame.f_back
-    if outermost is None or sys.getprofile():  # a second one does not wait
+    if outermost is None or sys.getprofile():  # a later one does not wait
         sys.setprofile(None)
         raise KeyboardInterrupt
 

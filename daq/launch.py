@@ -5,6 +5,8 @@ import gc
 import importlib
 import sys
 
+from daq.interrupts import guard_interrupts
+
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
@@ -19,6 +21,7 @@ def launch(package: str) -> None:
     """Run the `main` of a package."""
     collect_seldom()
     try:
+        guard_interrupts()
         importlib.import_module(package).main()
     except KeyboardInterrupt:  # before click is there to see it
         sys.exit("Aborted!")

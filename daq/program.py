@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from daq.errors import PropbenchError
-from daq.interrupts import sure_interrupts
 
 _EXTRA_OF_MODULE = {
     module: extra
@@ -71,8 +70,7 @@ class Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with sure_interrupts():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except PropbenchError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:

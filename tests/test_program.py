@@ -1,7 +1,5 @@
-import signal
 import subprocess
 import sys
-import weakref
 
 import click
 import pytest
@@ -28,30 +26,33 @@ def test_the_base_install_names_the_extra_that_is_enough(name, extra, monkeypatc
     assert f'"propbench[{extra}]"' in run_as(prognostics, name, import_joblib, monkeypatch).stderr
 
 
-def test_ctrl_c_inside_a_finalizer_still_ends_the_command(monkeypatch):
-    def work():
-        weakref.finalize(set(), signal.default_int_handler, signal.SIGINT, None)
-        click.echo("carried on")
+def launched(folder, *lines):
+    """What a program with these lines as its `main` prints, and its exit status."""
+    body = "".join(f"\n    {line}" for line in lines)
+    (folder / "program.py").write_text(f"import signal, weakref\ndef main():{body}")
+    command = [sys.executable, "-c", "from daq.launch import launch; launch('program')"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return done.stdout + done.stderr, done.returncode
 
-    done = run_as(daq, "import", work, monkeypatch)
-    assert (done.exit_code, done.output.strip()) == (1, "Aborted!")
-    assert sys.getprofile() is None
+
+def test_ctrl_c_inside_a_finalizer_still_ends_the_command(tmp_path):
+    finalize = "weakref.finalize(set(), signal.raise_signal, signal.SIGINT)"
+    assert launched(tmp_path, finalize, "(lambda: print('carried on'))()") == ("Aborted!\n", 1)
 
 
+@pytest.mark.parametrize("presses", [1, 2])
 @pytest.mark.parametrize("handling", ["pass", "raise ImportError"])
-def test_ctrl_c_inside_an_import_still_ends_the_command(handling, monkeypatch, tmp_path):
+def test_ctrl_c_inside_an_import_still_ends_the_command(handling, presses, tmp_path):
     """Cython's modules do the first as they load, and numpy's the second."""
-    source = f"import signal\ntry: signal.raise_signal(signal.SIGINT)\nexcept: {handling}\n"
-    (tmp_path / "greedy.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    former = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        done = run_as(daq, "import", lambda: click.echo(__import__("greedy")), monkeypatch)
-    finally:
-        left = signal.signal(signal.SIGINT, former)
-        sys.modules.pop("greedy", None)
-    assert (done.exit_code, done.output.strip()) == (1, "Aborted!")
-    assert (left, sys.getprofile()) == (signal.default_int_handler, None)
+    press = f"try: signal.raise_signal(signal.SIGINT)\nexcept: {handling}\n"
+    (tmp_path / "greedy.py").write_text("import signal\n" + presses * press)
+    assert launched(tmp_path, "import greedy", "print('carried on')") == ("Aborted!\n", 1)
+
+
+def test_a_second_ctrl_c_does_not_break_into_the_clearing_up(tmp_path):
+    press = "signal.raise_signal(signal.SIGINT)"
+    lines = f"try: {press}", f"finally: {press}; print('cleared up', flush=True)"
+    assert launched(tmp_path, *lines) == ("cleared up\nAborted!\n", 1)
 
 
 @pytest.mark.parametrize("program", ["daq", "prognostics"])

@@ -4,10 +4,11 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
 
-from daq.errors import StoreError
+from daq.errors import DeviceError, StoreError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,20 +28,33 @@ def across_cores(
     if processes < 2:
         yield from map(work, items)
         return
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
+    size = 1 + int(len(items) * _BATCH_S / expected_s)
     pool = ProcessPoolExecutor(processes, get_context("fork"), _end_with_parent)
     try:
         # The workers inherit this mask, and so leave Ctrl-C to us.
         former = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            results = pool.map(work, items, chunksize=1 + int(len(items) * _BATCH_S / expected_s))
+            # `pool.map` cancels what is left when a worker dies, and Python 3.11 then hangs.
+            batches = deque(
+                pool.submit(_each, work, items[first : first + size])
+                for first in range(0, len(items), size)
+            )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, former)
-        yield from results
+        while batches:
+            yield from batches.popleft().result()
+    except BrokenExecutor as error:
+        raise DeviceError(
+            "A worker process was killed, most likely for lack of memory. Free some, and try again."
+        ) from error
     finally:
+        # An interrupted shutdown leaves the workers waiting for ever, and us for them.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         pool.shutdown(cancel_futures=True)
+        signal.signal(signal.SIGINT, handler)
 
 
 def or_fault(read: Callable[[Item], Result], item: Item) -> Result | StoreError:
@@ -49,6 +63,10 @@ def or_fault(read: Callable[[Item], Result], item: Item) -> Result | StoreError:
         return read(item)
     except StoreError as error:
         return error
+
+
+def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return list(map(work, items))
 
 
 def _end_with_parent() -> None:

@@ -1,9 +1,11 @@
 """Each script is a process of its own, since the test runner's threads would forbid a fork."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -13,17 +15,18 @@ pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs 
 SHARED_AT_ONCE = "from daq.store import cores; cores._LEAST_PER_PROCESS_S = 1e-9\n"
 SLOW_WORK = """
 import os, time
+from daq.launch import launch
 from daq.store.cores import across_cores
 
 def work(_):
     time.sleep(0.05)
     return os.getpid()
 
-try:
-    for worker in across_cores(work, range(100_000), 5000):
+def main():
+    for worker in across_cores(work, range(10_000), 500):
         print(worker, flush=True)
-except KeyboardInterrupt:
-    pass
+
+launch("__main__")
 """
 
 
@@ -41,14 +44,41 @@ def test_shared_reading_lists_the_same_runs_and_faults(desk):
     assert "bbbb" in shared.stderr
 
 
-@pytest.mark.parametrize("ending", ["Ctrl-C", "kill"])
-def test_workers_end_quietly_with_their_program(ending):
+@pytest.fixture
+def program():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", SLOW_WORK], process_group=0, **pipes) as program:
-        assert psutil.Process(int(program.stdout.readline())).ppid() == program.pid
-        if ending == "kill":
-            program.kill()
-        else:
-            os.killpg(program.pid, signal.SIGINT)
-        # The pipes close only when every worker has gone.
-        assert program.communicate(timeout=60)[1] == b""
+    with subprocess.Popen([sys.executable, "-c", SLOW_WORK], process_group=0, **pipes) as running:
+        yield running
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(running.pid, signal.SIGKILL)
+
+
+def a_worker(program):
+    worker = psutil.Process(int(program.stdout.readline()))
+    assert worker.ppid() == program.pid
+    return worker
+
+
+def last_words(program):
+    """The pipes close only when the program and every worker have gone."""
+    return program.communicate(timeout=60)[1].decode()
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_ends_the_workers_quietly(program, presses):
+    a_worker(program)
+    for _ in range(presses):
+        os.killpg(program.pid, signal.SIGINT)
+        time.sleep(0.02)
+    assert last_words(program) == "Aborted!\n"
+
+
+def test_workers_end_with_a_killed_program(program):
+    a_worker(program)
+    program.kill()
+    assert last_words(program) == ""
+
+
+def test_a_killed_worker_is_named(program):
+    a_worker(program).kill()
+    assert "DeviceError: A worker process was killed" in last_words(program)
