@@ -38,6 +38,10 @@ class Runs:
     def __init__(self, store: Store) -> None:
         self.store = store
 
+    def __fspath__(self) -> str:
+        """So that it serves wherever a store's path does."""
+        return str(self.store.root)
+
     def units(self) -> pd.DataFrame:
         """One row for each unit, as `daq unit list --json` gives."""
         histories = self.store.histories(partial=True)
@@ -46,6 +50,8 @@ class Runs:
 
     def runs(self, unit: str | None = None, **filters: Any) -> pd.DataFrame:
         """One row for each run, as `daq runs --json` gives. `filters` are `RunFilter`'s."""
+        if not isinstance(unit, str | None):
+            raise InputError(f"unit is {unit!r}. Give one ID as text, or None for every unit.")
         listing, damaged = list_runs(self.store, RunFilter(unit=unit, **filters))
         _warn(damaged)
         rows = [listed.summary() for listed in listing]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from daq.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -25,6 +27,12 @@ def atomic_path(target: Path, *, durable: bool = True) -> Iterator[Path]:
             sync_folder(target.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_folder_of(path: Path) -> None:
+    """Refuse a user's output path before any work is done for it."""
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write {path.name} in.")
 
 
 def make_folder(folder: Path) -> None:

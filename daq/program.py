@@ -4,7 +4,6 @@ import importlib
 import json
 import math
 import pkgutil
-import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,7 @@ from typing import Any
 import click
 
 from daq.errors import PropbenchError
-
-_EXTRA_OF_MODULE = {
-    module: extra
-    for extra, modules in {
-        "pi": "gpiod smbus2",
-        "predict": "jinja2 joblib lifelines onnxruntime scipy sklearn threadpoolctl xgboost",
-        "train": "onnx onnxscript torch",
-        "cluster": "dask distributed",
-        "parquet": "pyarrow",
-    }.items()
-    for module in modules.split()
-}
+from daq.extras import EXTRA_OF_MODULE, install_advice
 
 store_option = click.option(
     "--store",
@@ -74,16 +62,12 @@ class Program(click.Group):
         except PropbenchError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:
-            extra = _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
+            extra = EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
             if extra is None:
                 raise
             if extra == "predict" and ctx.invoked_subcommand in self._training:
                 extra = "train"
-            # pip takes the extra from the installed copy, wherever that came from.
-            raise click.ClickException(
-                f"This command needs {error.name}. Install it with:\n"
-                f'{sys.executable} -m pip install "propbench[{extra}]"'
-            ) from error
+            raise click.ClickException(install_advice(str(error.name), extra)) from error
         except BrokenPipeError:
             raise  # click ends quietly when a pager closes
         except OSError as error:

@@ -42,7 +42,7 @@ def train(
 
 
 def predict(
-    predictor: Predictor,
+    predictor: Predictor | Path | str,
     store: Path | str,
     units: Collection[str] = (),
     *,
@@ -50,6 +50,7 @@ def predict(
     unit_type: str | None = None,
 ) -> list[Answer]:
     """For the given units, or for all that have not failed. The most urgent comes first."""
+    predictor = predictor if isinstance(predictor, Predictor) else load(predictor)
     return score_store(predictor, Store(store), _ids(units), mission, unit_type)
 
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from daq.channels import Role
-from daq.errors import InputError
+from daq.files import check_folder_of
 from daq.store.moments import parse_duration
 
 RUN_HELP = "RUN is a run's ID or the start of it, its file, UNIT:START or UNIT:last."
@@ -49,8 +49,7 @@ def role_option(metavar: str) -> Callable[[Any], Any]:
 
 
 def _in_a_folder(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} to write {path.name} in.")
+    check_folder_of(path)
     return path
 
 

@@ -18,7 +18,8 @@ def answer_facts(history: UnitHistory, answer: LatestAnswer | None) -> tuple[str
     if answer is None or not _applies(answer, history):
         return "–", "–", "not scored" if life.outcome == "running" else "–"
     scored = date_text(answer.scored_at)
-    if (run_since := life.age - answer.age) >= _LEAST_RUN_SINCE:
+    run_since = 0 if answer.age is None else life.age - answer.age
+    if run_since >= _LEAST_RUN_SINCE:
         scored += f", has run {age_text(run_since, answer.life_unit)} since"
     remaining, lower, upper = (
         _life_text(amount, answer) for amount in (answer.rul, answer.lower, answer.upper)
@@ -42,7 +43,7 @@ def _applies(answer: LatestAnswer, history: UnitHistory) -> bool:
         entry.action == "overhaul" and datetime.fromisoformat(entry.written_at) > scored_at
         for entry, *_ in history.entries
     )
-    return life.outcome == "running" and not is_rebuilt and life.age >= answer.age - 1e-6
+    return life.outcome == "running" and not is_rebuilt and life.age >= (answer.age or 0) - 1e-6
 
 
 def _life_text(amount: float | None, answer: LatestAnswer) -> str:

@@ -166,7 +166,7 @@ class _Guess:
         return found[0] if len(found) == 1 else max(found[-4:], key=self._meaning, default=None)
 
     def is_units(self, index: int) -> bool:
-        filled = [cell.strip(" #") for cell in self.row(index) if not cells.is_missing(cell)]
+        filled = [cell.strip(" #") for cell in self.row(index) if _may_be_units(cell)]
         known = sum(units.is_known(cell) or cell[:1] in "([" for cell in filled)
         return self.is_heading(index) and 2 * known >= len(filled) > 0
 
@@ -207,6 +207,11 @@ class _Guess:
         return known_names(keys), is_plain, len(set(keys) - {""}), index
 
 
+def _may_be_units(cell: str) -> bool:
+    """Among data, a cell such as `%`, with no letter or digit, stands for a missing value."""
+    return units.is_known(cell.strip()) or not cells.is_missing(cell)
+
+
 def _headings(guess: _Guess, header: int) -> tuple[list[Heading], int]:
     """The names, with the units that a line next to them states, and the line after both."""
     labels = [cell.strip() for cell in guess.row(header)]
@@ -223,7 +228,7 @@ def _headings(guess: _Guess, header: int) -> tuple[list[Heading], int]:
         is_twin = abs(len(row) - len(labels)) < 2 and 2 * sum(map(bool, row)) > len(labels)
         if is_units or is_twin:
             for column, (name, own_units) in enumerate(pairs[: len(labels)]):
-                found = own_units or (name if is_units and not cells.is_missing(name) else "")
+                found = own_units or (name if is_units and _may_be_units(name) else "")
                 stated[column] = stated[column] or found
                 labels[column] = labels[column] or ("" if is_units else row[column])
             first_line = max(first_line, index + 1)

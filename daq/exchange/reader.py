@@ -25,7 +25,7 @@ from daq.exchange.mapped import Mapped
 from daq.exchange.mapping import map_columns
 from daq.exchange.table import Column, Numbers, Table
 from daq.exchange.time_column import row_times
-from daq.exchange.timeline import RowTimes, Timeline, nominal_rate_hz, straighten
+from daq.exchange.timeline import RowTimes, Timeline, nominal_rate_hz, straighten, with_seconds
 from daq.store.header import Event
 from daq.store.moments import parse_moment
 from daq.store.records import Records
@@ -149,6 +149,8 @@ def _timeline(
     timeline = straighten(timed.times, table.remarks)
     if timeline.rows is not None:
         table.keep(timeline.rows)
+    if timed.units == "s":
+        timeline = timeline._replace(times=with_seconds(timeline.times, table.remarks))
     return timed, timeline
 
 

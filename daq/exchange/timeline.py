@@ -66,6 +66,23 @@ def straighten(times: Numbers, remarks: Remarks) -> Timeline:
     return Timeline(rows if late or len(rows) < count else None, times, events)
 
 
+def with_seconds(times: Numbers, remarks: Remarks) -> Numbers:
+    """Rising times from which a spreadsheet cut the seconds, with each minute's rows spread out."""
+    steps = np.diff(times)
+    if 2 * np.count_nonzero(steps) > len(steps) or (steps % 60).any() or 60 not in steps:
+        return times
+    minutes, firsts, counts = np.unique(times, return_index=True, return_counts=True)
+    follows = np.diff(minutes, prepend=-np.inf) == 60
+    leads = np.append(follows[1:], False)
+    is_whole = follows & leads
+    usual = np.median(counts[is_whole]) if is_whole.any() else counts.max()
+    step = 60 / np.where(is_whole, counts, np.maximum(counts, usual))
+    begin = minutes + np.where(leads & ~follows, 60 - step * counts, 0)
+    remarks.repair("spread over the minute that they share", len(times))
+    place = np.arange(len(times)) - firsts.repeat(counts)
+    return np.asarray(begin.repeat(counts) + place * step.repeat(counts))
+
+
 def since_first(seconds: Numbers) -> Numbers:
     """To the microsecond, so that the same times agree however their dates were spelled."""
     return np.asarray(np.round(seconds - seconds[np.argmax(~np.isnan(seconds))], 6))

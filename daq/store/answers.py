@@ -19,7 +19,7 @@ class LatestAnswer:
 
     scored_at: str
     life_unit: str
-    age: float
+    age: float | None
     rul: float | None
     lower: float | None
     upper: float | None

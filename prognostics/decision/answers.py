@@ -34,12 +34,13 @@ class Answer:
 
     `interval` names what the 90% interval rests on. `sensors` are those that take the most off
     the estimate, or that are behind a decline in health. An estimate at `rul_cap` means at least
-    that. `extrapolated_time_to_limit` stands in where no unit has failed yet.
+    that. `extrapolated_time_to_limit` stands in where no unit has failed yet. `age` is None only
+    where one of the unit's files is damaged.
     """
 
     unit: str
     life_unit: str
-    age: float
+    age: float | None
     rul: float | None = None
     lower: float | None = None
     upper: float | None = None
@@ -122,7 +123,7 @@ def track_of(predictor: Predictor, life: Life) -> Track:
 def _bare(life: Life) -> Answer:
     in_service = life.outcome == "running"
     return Answer(
-        life.unit, life.life_unit, life.end_age, in_service=in_service, simulated=life.simulated
+        life.unit, life.life_unit, life.known_age, in_service=in_service, simulated=life.simulated
     )
 
 

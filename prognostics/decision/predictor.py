@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from daq.files import check_folder_of
 from prognostics.decision.blend import Blend
 from prognostics.decision.familiar import Familiar
 from prognostics.decision.recipe import Recipe
@@ -35,6 +36,7 @@ class Predictor:
     validation: Validation | None = None
 
     def save(self, path: Path | str) -> None:
+        check_folder_of(Path(path))
         members = self.blend.members if self.blend else {}
         bare = replace(self, blend=self.blend and replace(self.blend, members={}))
         fits = {name: [model.state() for model in models] for name, models in members.items()}

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Collection
-from dataclasses import fields, replace
+from dataclasses import fields
 from datetime import UTC, datetime
 
 from daq.errors import InputError
@@ -34,11 +34,7 @@ def present_lives(
         for history in histories
         if history.damaged or history.state != "failed"
     ]
-    lives = lives_of(tables or BlockTables(store), wanted)
-    return [
-        replace(life, damaged=tuple(history.damaged))
-        for life, (history, _) in zip(lives, wanted, strict=True)
-    ]
+    return lives_of(tables or BlockTables(store), wanted)
 
 
 def score_store(

@@ -1,6 +1,5 @@
 """Training a predictor, in the way that suits the number of failures."""
 
-import importlib.util
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from daq import __version__
-from daq.errors import InputError
+from daq.extras import require
+from daq.files import check_folder_of
 from prognostics.decision.blend import fit_blend
 from prognostics.decision.crossfit import CrossFit, cross_fit
 from prognostics.decision.familiar import Familiar
@@ -35,10 +35,10 @@ def train(
 ) -> Predictor:
     """With a `path`, write the model file there; after an interruption, the same call resumes."""
     check_alike(lives)
-    if path and not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} to write the model in.")
-    if needs_torch(recipe.model) and failed_units(lives) and not importlib.util.find_spec("torch"):
-        raise ModuleNotFoundError(name="torch")  # now, and not from a worker a minute later
+    if path:
+        check_folder_of(path)
+    if needs_torch(recipe.model) and failed_units(lives):
+        require("torch")
     folder = path and path.with_name(f".{path.name}.training")
     names = list(dict.fromkeys([*members_of(recipe.model), BASELINE]))
     predictor = predictor_of(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daq.errors import InputError
 from prognostics.decision.recipe import Recipe
 from prognostics.evaluation.tables import number
 from prognostics.lives.life import Life
@@ -33,6 +34,12 @@ class Design:
     mission: float | None = None
     nested: bool = True
     by_starts: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.models, str) or not self.models:
+            raise InputError(f"models is {self.models!r}. Give a list, such as ['rulen-x'].")
+        if self.folds is not None and self.folds < 2:
+            raise InputError(f"folds is {self.folds}. Give 2 or more, or None to leave one out.")
 
     @property
     def members(self) -> list[str]:

@@ -46,6 +46,11 @@ class HealthSettings:
         check_choice("score", self.score, get_args(ScoreName))
         check_choice("link", self.link, get_args(LinkName))
         read_threshold(str(self.threshold))
+        for name, change in self.limits.items():
+            if not isinstance(change, Change):
+                raise InputError(
+                    f"The limit of {name} is {change!r}. Give a Change(amount, relative)."
+                )
 
 
 def read_limit(text: str) -> tuple[str, Change]:

@@ -41,7 +41,7 @@ class UnitHealth:
 
     unit: str
     life_unit: str
-    age: float
+    age: float | None
     outcome: str
     simulated: bool
     notes: list[str]
@@ -62,7 +62,7 @@ class UnitHealth:
 
 def unknown_health(life: Life, *notes: str) -> UnitHealth:
     return UnitHealth(
-        life.unit, life.life_unit, life.end_age, life.outcome, life.simulated, [*notes]
+        life.unit, life.life_unit, life.known_age, life.outcome, life.simulated, [*notes]
     )
 
 

@@ -47,6 +47,11 @@ class Life:
         return self.outcome == "failed"
 
     @property
+    def known_age(self) -> float | None:
+        """`end_age`, unless a damaged file leaves it unknown."""
+        return None if self.damaged else self.end_age
+
+    @property
     def entry_age(self) -> float:
         """The age at which recording began: above zero for a unit known to have arrived used."""
         return max(0.0, float(self.age[0] - self.span[0])) if len(self.age) else self.end_age

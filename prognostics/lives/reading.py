@@ -63,6 +63,7 @@ def _life(history: UnitHistory, record: LifeRecord, tables: list[Floats]) -> Lif
         left_out=tuple(name for name in channels if name not in used),
         stints=tuple(record.stints),
         conflicts=tuple(history.conflicts),
+        damaged=tuple(history.damaged),
     )
     return with_derived(life)
 

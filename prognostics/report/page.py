@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from daq import __version__
 from daq.errors import InputError
-from daq.files import atomic_path
+from daq.files import atomic_path, check_folder_of
 from prognostics.evaluation.tables import Table, heading, number, span
 from prognostics.lives.fleet import Sort
 
@@ -34,8 +34,7 @@ def check_target(path: Path) -> None:
     """Before the slow part. The suffix keeps a slip of the hand from overwriting a model."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The page is HTML, so its name must end in .html, and {path} does not.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} to write the page in.")
+    check_folder_of(path)
 
 
 def write_page(path: Path, template: str, sort: Sort, **content: object) -> None:

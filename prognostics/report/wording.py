@@ -11,7 +11,7 @@ MISSING = "–"
 
 def life_wording(answers: Sequence[Answer]) -> Callable[..., str]:
     """Writes an age or a life, with the same decimals for every unit. `N+` is a life at its cap."""
-    typical = statistics.median([each.age + (each.rul or 0) for each in answers] or [1])
+    typical = statistics.median([(each.age or 0) + (each.rul or 0) for each in answers] or [1])
     decimals = min(max(0, 2 - math.floor(math.log10(typical or 1))), 4)
 
     def life_text(value: float | None, rul_cap: float | None = None) -> str:

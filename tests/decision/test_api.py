@@ -1,7 +1,9 @@
 import pytest
 
+from daq.api import open_store
 from daq.errors import InputError
 from prognostics import api
+from prognostics.evaluation.design import Design
 from prognostics.health.settings import HealthSettings
 from tests.made_lives import store_run, wearing_values
 
@@ -30,3 +32,35 @@ def test_one_id_is_not_taken_for_a_list_of_letters(tmp_path):
     for unit in ("1", "2", "12"):
         store_run(tmp_path, unit, wearing_values(40, int(unit)))
     assert [each.unit for each in api.health(tmp_path, "12")] == ["12"]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: HealthSettings(limits={"cht_1": 20}), "Give a Change"),
+        (lambda: Design("age"), "Give a list"),
+        (lambda: Design(["age"], folds=1), "Give 2 or more"),
+        (lambda: open_store(".").runs(unit=["E1", "E2"]), "Give one ID"),
+    ],
+)
+def test_a_slip_in_a_script_is_named(attempt, message):
+    with pytest.raises(InputError, match=message):
+        attempt()
+
+
+def test_a_model_file_and_an_open_store_serve_as_they_are(tmp_path):
+    store_run(tmp_path, "E1", wearing_values(40, 1))
+    predictor = api.train(open_store(tmp_path))
+    with pytest.raises(InputError, match="There is no folder"):
+        predictor.save(tmp_path / "absent" / "a.model")
+    predictor.save(tmp_path / "a.model")
+    assert api.predict(tmp_path / "a.model", open_store(tmp_path))[0].unit == "E1"
+
+
+def test_a_damaged_unit_has_no_age(tmp_path):
+    for number in (1, 2):
+        store_run(tmp_path, f"E{number}", wearing_values(37, number))
+    predictor = api.train(tmp_path)
+    next(tmp_path.glob("E2/*.h5")).write_bytes(b"")
+    for results in (api.predict(predictor, tmp_path), api.health(tmp_path)):
+        assert {each.unit: each.age for each in results} == {"E1": pytest.approx(0.1), "E2": None}

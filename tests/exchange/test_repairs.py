@@ -148,3 +148,22 @@ def test_a_file_past_a_stated_limit_is_refused_in_little_memory(
     done = run_program("daq", "import", "big.csv", "--unit", "E1", status=1, preexec_fn=cap)
     assert limit in done.stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_rows_that_lost_their_seconds_are_spread_over_their_minutes(read):
+    seconds = [*range(20, 190, 2), *range(590, 700, 2)]
+    rows = "".join(f"3/16/2024 12:{second // 60:02},5000\n" for second in seconds)
+    log = read("Timestamp,RPM\n" + rows)
+    assert log.records.time.tolist() == [second - 20 for second in seconds]
+    assert log.remarks.repaired == {"spread over the minute that they share": len(seconds)}
+
+
+def test_a_log_of_one_row_a_minute_keeps_its_times(read):
+    log = read(timed(0, 60, 60, 120, 180, 240))
+    assert log.records.time.tolist() == [0, 60, 60, 120, 180, 240]
+
+
+def test_a_percent_sign_in_the_row_of_units_is_a_unit(read):
+    log = read("Time,RPM,Humidity,Throttle\ns,rpm,%,%\n0,5254,41,60\n2,5211,42,60\n")
+    assert {each.name: each.units for each in log.channels}["humidity"] == "%"
+    assert not [note for note in log.remarks.notes if "assumed" in note]

@@ -59,7 +59,7 @@ def stream(root: Path, unit: str) -> list[Figure]:
     monitor, spent_s, size = HealthMonitor(store), 0.0, _LOOK_EVERY_S * _RATE_HZ
 
     def age_seen() -> float:
-        return next(each.summary.age for each in monitor.look() if each.summary.unit == unit)
+        return next(each.summary.age for each in monitor.look() if each.summary.unit == unit) or 0.0
 
     before = age_seen()
     with closing(SpoolWriter(spool_path(root, header.run_id), len(names))) as writer:

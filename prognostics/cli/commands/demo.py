@@ -23,6 +23,7 @@ _MISSION_H = 1.0
 def command(store_path: Path) -> None:
     """Simulate a fleet, train on it, and predict engines that the model never saw."""
     from daq.errors import RefusedError
+    from daq.extras import require
     from daq.sim.fleet.fleet import simulate_fleet, write_fleet
     from daq.store.store import Store
     from prognostics.cli.fleet_table import print_fleet
@@ -34,6 +35,7 @@ def command(store_path: Path) -> None:
     from prognostics.lives.fleet import read_fleet
     from prognostics.report.fleet_page import write_report
 
+    require("torch")
     lives = simulate_fleet("engine", _FAILED_UNITS + len(_SEEN_SHARES), unfailed=0, prefix="DEMO-")
     unseen = [
         life.until(share * life.life_h, "running")

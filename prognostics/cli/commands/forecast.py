@@ -56,6 +56,7 @@ def command(
         click.echo(f"{ahead:9.4g}  {rul:9.3g}  {countdown:9.3g}")
     origin = " The data are simulated." * outlook.simulated
     click.echo(f"\nIn {outlook.life_unit}, should {outlook.unit} still be running then.{origin}")
+    click.echo("Both columns are from RULEN-X alone, so an ensemble's estimate may differ.")
     click.echo("A forecast has no interval: plan by the lower bound from `prognostics predict`.")
     for note in outlook.notes:
         click.echo(printable(note))

@@ -134,7 +134,7 @@ def _challenge(lives: list[Life], cut: Store, design: Design) -> Table:
     fit = cross_fit(learning, design.members, recipe)
     for model in design.shown:
         answers = score_store(predictor_of(fit, learning, replace(recipe, model=model)), cut)
-        truth = np.array([ends[answer.unit] - answer.age for answer in answers])
+        truth = np.array([ends[answer.unit] - (answer.age or 0) for answer in answers])
         rul = np.array([answer.rul or 0 for answer in answers])
         row: Row = {"model": model, "phm_2012_score": metrics.phm2012_score(truth, rul)}
         rows.append(
