@@ -16,6 +16,7 @@ from daq.store.header import RunHeader
 from daq.store.records import Records
 from daq.store.store import Store
 from tools.benchmarks.modbus_bench import record_until
+from tools.benchmarks.served import BOX_BENCH
 
 HEADER = RunHeader(
     run_id="1", recorded_unit="E", kind="engine", origin="imported", rate_hz=1 / 6, channels=(),
@@ -62,7 +63,7 @@ def test_a_real_flight_is_imported_replayed_and_recorded(public_data, tmp_path, 
         box = stack.enter_context(subprocess.Popen(replay, cwd=tmp_path, stdout=subprocess.PIPE))
         stack.callback(box.kill)
         box.stdout.readline()
-        bench = 'bench.kind = "engine"\nmodbus = [{port = "port", map = "control-box"}]'
+        bench = BOX_BENCH.format(rate_hz=1, port=tmp_path / "port")
         [_, run], _ = record_until(tmp_path, bench, lambda status: box.poll() is not None, 280)
     log = pd.read_csv(path)[: len(run.time)]
     assert len(run.time) >= np.flatnonzero(pd.read_csv(path).E1_RPM > 300)[-1]

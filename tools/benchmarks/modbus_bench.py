@@ -32,7 +32,7 @@ def record_until(
             status = daemon.client.status()
             return status if is_enough(status) else None
 
-        daemon.launch("--unit", "E1")
+        daemon.start("--unit", "E1")
         status = wait_for(enough, patience_s)
         daemon.end()
     return [records for _, records in daemon.runs()], status
