@@ -6,15 +6,11 @@ from daq.text import number_text, printable
 
 
 def status_lines(status: Status) -> list[str]:
-    safety, simulated = status["safety"], " (simulated)" if status["simulated"] else ""
+    simulated = " (simulated)" if status["simulated"] else ""
     lines = [f"{status['bench']}{simulated}: {wording.state_text(status)}"]
     lines += [cut] if (cut := wording.cut_text(status)) else []
     lines += [f"ALARM {notice.text}" for notice in wording.alarms(status)]
-    if safety["has_throttle"]:
-        lines.append(f"throttle {safety['throttle_percent']:.0f}%")
-    if safety["profile"]:
-        lines.append(wording.progress_text(safety["profile"]))
-    lines.append("")
+    lines += [*drive_lines(status), ""]
     width = max(map(len, status["channels"]), default=0)
     for name, channel in status["channels"].items():
         value = number_text(channel["value"], channel["units"])
@@ -23,3 +19,13 @@ def status_lines(status: Status) -> list[str]:
         )
     lines += ["", *(notice.text for notice in wording.health(status))]
     return list(map(printable, lines))
+
+
+def drive_lines(status: Status) -> list[str]:
+    """The throttle and the profile, where the bench has them."""
+    safety, lines = status["safety"], []
+    if safety["has_throttle"]:
+        lines.append(f"throttle {safety['throttle_percent']:.0f}%")
+    if safety["profile"]:
+        lines.append(wording.progress_text(safety["profile"]))
+    return lines

@@ -8,6 +8,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from daq.cli.status_text import drive_lines
 from daq.errors import DeviceError
 from daq.service import wording
 from daq.service.client import Client, Status
@@ -40,14 +41,10 @@ def watch(client: Client) -> None:
 
 
 def render(status: Status, silent_s: float | None) -> Group:
-    safety = status["safety"]
     simulated = " (simulated)" if status["simulated"] else ""
     notices = [wording.Notice("cut", cut)] if (cut := wording.cut_text(status)) else []
     notices += wording.alarms(status)
-    if safety["has_throttle"]:
-        notices.append(wording.Notice("ok", f"throttle {safety['throttle_percent']:.0f}%"))
-    if safety["profile"]:
-        notices.append(wording.Notice("ok", wording.progress_text(safety["profile"])))
+    notices += [wording.Notice("ok", line) for line in drive_lines(status)]
     head = [Text(f"{status['bench']}{simulated} · {wording.state_text(status)}", "bold")]
     head += map(_line, notices)
     values, health = _values(status), list(map(_line, wording.health(status)))
