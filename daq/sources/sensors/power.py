@@ -19,7 +19,10 @@ _KEPT_SAMPLES = 64
 
 
 class PowerMonitor(I2cSensor):
-    """Current and voltage are means since the record before. A clipped sample is kept as NaN."""
+    """Current and voltage are means since the record before, over `_VARIANCE_S` at most.
+
+    A clipped sample is kept as NaN.
+    """
 
     stream = "current"
     chip: Ina
